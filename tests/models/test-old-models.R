@@ -32,7 +32,7 @@ openers <- list(
   checkpoint = function(case) {
     copy <- withr::local_tempdir()
     file.copy(dir(case$file, full.names = TRUE), copy)
-    ensemble_answers(asking$checkpointed_fit(case$options, checkpoint = copy), case)
+    ensemble_answers(asking$checkpointed_fit(case$options, case$rows, checkpoint = copy), case)
   }
 )
 

@@ -21,6 +21,8 @@ struct Case {
     file: PathBuf,
     #[serde(default)]
     options: Value,
+    /// The training rows that it was fitted on, from 1. None is each of them once.
+    rows: Option<Vec<usize>>,
     /// Column by column, with null where a row was never out of bag.
     answers: BTreeMap<String, Vec<Option<f64>>>,
 }
@@ -62,6 +64,14 @@ fn rows(set: &str, predictors: &[&str]) -> Sample {
 const PREDICTORS: [&str; 4] = ["x1", "x2", "x3", "shop"];
 
 impl Case {
+    fn training(&self) -> Sample {
+        let all = rows("training", &PREDICTORS);
+        match &self.rows {
+            Some(picked) => all.pick(&Vec::from_iter(picked.iter().map(|row| row - 1))),
+            None => all,
+        }
+    }
+
     fn check(&self, name: &str, found: &[f64]) {
         let expected = &self.answers[name];
         let agree = |(found, expected): (&f64, &Option<f64>)| {
@@ -128,7 +138,7 @@ fn checkpoints_resume() {
             }
             damaged.inspect(|name| std::fs::write(copy.path().join(name), "damaged").unwrap());
             let control = json!({ "control": { "checkpoint": copy.path() } });
-            rows("training", &PREDICTORS).try_fit(with(case.options.clone(), control))
+            case.training().try_fit(with(case.options.clone(), control))
         };
         case.check_ensemble(&resume(None).unwrap(), json!({}));
         // Starting afresh would give the same answers, so show that the members' files are read.
