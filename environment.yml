@@ -28,6 +28,9 @@ dependencies:
   - r-mlbench
   - r-modeldata
   - r-mass
+  - r-bit64
+  - r-haven
+  - r-units
   - python=3.12.*
   - numpy
   - ruff

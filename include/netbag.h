@@ -226,7 +226,7 @@ typedef struct netbag_matrix {
     ptrdiff_t row_stride;
     ptrdiff_t column_stride;
     /**
-     * NULL, or a name for each column. Where a model and new rows both have names, they match by name.
+     * NULL, or a name for each column. An empty one is no name. Names that a model has too are honoured.
      */
     const char *const *names;
     /**

@@ -4,6 +4,14 @@ is_numeric_matrix <- function(x) {
   is.matrix(x) && (is.numeric(x) || is.logical(x))
 }
 
+plain_matrix <- function(x, name) {
+  if (!is.object(x)) {
+    return(x)
+  }
+  check_no_units(x, name)
+  plain_numbers(x, name)
+}
+
 # Returns list(values, kinds): a flat list of columns, and the kinds of those that are not numbers.
 as_columns <- function(columns) {
   odd <- .Call(wrap__odd_columns, columns)
@@ -13,8 +21,8 @@ as_columns <- function(columns) {
   if (any(vapply(columns[odd], function(column) !is.null(dim(column)), NA))) {
     return(as_columns(do.call(c, unname(Map(split_column, columns, names(columns))))))
   }
-  kinds <- mapply(kind_of, columns[odd], names(columns)[odd])
-  columns[odd] <- Map(convert_column, columns[odd], kinds)
+  kinds <- vapply(columns[odd], kind_of, "")
+  columns[odd] <- Map(convert_column, columns[odd], kinds, names(columns)[odd])
   list(values = columns, kinds = if (any(kinds != "number")) kinds[kinds != "number"])
 }
 
@@ -28,37 +36,30 @@ split_column <- function(column, name) {
   parts <- if (is.data.frame(column)) {
     as.list(column)
   } else {
-    lapply(seq_len(ncol(column)), function(at) as.vector(unclass(column)[, at]))
+    cells <- if (is.object(column) && !is.character(column)) plain_numbers(column, name) else unclass(column)
+    lapply(seq_len(ncol(column)), function(at) as.vector(cells[, at]))
   }
   suffixes <- colnames(column)
   if (!all(nzchar(suffixes %||% "")) || anyDuplicated(suffixes)) suffixes <- seq_along(parts)
   stats::setNames(parts, if (length(parts) == 1) name else paste0(name, "_", suffixes))
 }
 
-kind_of <- function(column, name) {
+kind_of <- function(column) {
   if (is.factor(column) || is.character(column)) return("factor")
   if (inherits(column, "Date")) return("date")
   if (inherits(column, "POSIXt")) return("date-time")
   if (inherits(column, "difftime")) return("duration")
-  if (is.numeric(column) || is.logical(column)) return("number")
-  fail(
-    "data", "column `", name, "` is of type ", typeof(column),
-    ", and must hold numbers, logicals, factors, strings or dates"
-  )
+  "number"
 }
 
-convert_column <- function(column, kind) {
+convert_column <- function(column, kind, name) {
+  if (is.object(column)) load_methods(column, name)
   switch(kind,
-    factor = if (is.factor(column)) column else as_factor(column),
+    factor = for_runtime(if (is.factor(column)) column else as_factor(column)),
+    number = if (is.logical(column) && !is.object(column)) column else plain_numbers(column, name),
     duration = as.double(column, units = "secs"),
-    if (is.logical(column)) as.vector(column) else as.double(column)
+    as.double(column)
   )
-}
-
-# Levels are sorted by their bytes, so that a fit does not depend on the locale.
-as_factor <- function(labels) {
-  labels <- as.character(labels)
-  factor(labels, levels = sort(unique(labels), method = "radix"))
 }
 
 # New columns, made to mean what those of training did. `kinds` is from training.
@@ -74,7 +75,7 @@ conform_columns <- function(columns, kinds) {
     if (was == is) next
     if (was == "factor" && is == "number") {
       # The runtime would take numbers for codes, and they are labels.
-      new$values[[name]] <- as_factor(replace(column, is.na(column), NA))
+      new$values[[name]] <- as_factor(column)
     } else if (all(is.na(column))) {
       new$values[[name]] <- rep(NA_real_, length(column))
     } else {
@@ -120,6 +121,12 @@ check_string_outcomes <- function(columns) {
   }
 }
 
+# The names of the columns that are predictors unless they are `reserved`. A map's geometry never is.
+predictor_columns <- function(data, reserved) {
+  classed <- .subset(data, classed_columns(data))
+  names(data)[!names(data) %in% c(reserved, names(classed)[vapply(classed, inherits, NA, "sfc")])]
+}
+
 # The named columns of a data frame as a plain list, with no copy.
 take_columns <- function(data, wanted) {
   names <- attr(data, "names")
@@ -134,7 +141,7 @@ take_columns <- function(data, wanted) {
 
 as_frame <- function(data, name) {
   if (is.matrix(data)) {
-    return(as.data.frame(data))
+    return(as.data.frame(if (is.character(data)) data else plain_matrix(data, name)))
   }
   if (!is.data.frame(data)) {
     fail("data", "`", name, "` must be a data frame or a matrix, not a ", class(data)[1])

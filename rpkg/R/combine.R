@@ -32,9 +32,9 @@ netbag_grow <- function(fit, data, times, ..., y = NULL, weights = NULL, offset 
   )
   control <- settle_control(control)
   if (uses_daemons(control, fit$about$keep)) {
-    return(grow_on_daemons(fit$model, times, job))
+    return(grow_on_daemons(model_of(fit), times, job))
   }
-  train_members("grow", growth(fit$model, times, job), job$blueprint, control)
+  train_members("grow", growth(model_of(fit), times, job), job$blueprint, control)
 }
 
 # The arguments of the verb "grow".
@@ -48,6 +48,6 @@ growth <- function(model, times, job) {
 c.netbag <- function(...) {
   fits <- list(...)
   for (at in seq_along(fits)) check_fit(fits[[at]], paste0("..", at))
-  reply <- runtime("merge", list(models = lapply(fits, `[[`, "model")))
+  reply <- runtime("merge", list(models = lapply(fits, model_of)))
   new_netbag(reply$payload, reply$value, fits[[1]]$blueprint)
 }

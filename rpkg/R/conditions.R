@@ -35,6 +35,11 @@ is_plumbing <- function(home, package) {
   is.null(home) || identical(topenv(home), .BaseNamespaceEnv) || identical(topenv(home), package)
 }
 
+# Runs the user's or another package's code on the data.
+as_data_error <- function(code, message) {
+  tryCatch(code, error = function(cause) fail("data", message, parent = cause))
+}
+
 # The runtime returns its errors as values.
 checked <- function(result) {
   if (is.list(result) && !is.null(result$failure)) {
@@ -66,7 +71,6 @@ check_fit <- function(fit, name = "fit", sequences = FALSE) {
 check_no_dots <- function(...) {
   if (...length() > 0) {
     names <- setdiff(...names(), c("", NA))
-    hint <- if ("newdata" %in% names) ": use `new_data`"
-    fail("argument", "unknown argument ", if (length(names) > 0) quoted(names) else "without a name", hint)
+    fail("argument", "unknown argument ", if (length(names) > 0) quoted(names) else "without a name")
   }
 }

@@ -82,7 +82,7 @@ grow_on_daemons <- function(model, times, job) {
   }
   if (left > 0) {
     caution("daemons", "No daemon takes work, so this process trains ", counted(left, "member"), ".")
-    arguments <- growth(fit$model, left, job)
+    arguments <- growth(model_of(fit), left, job)
     fit <- train_members("grow", arguments, job$blueprint, arguments$control)
   }
   # Joining raises the runtime's error for a fit whose members all diverged.

@@ -21,8 +21,8 @@
 #' @param method `"pdp"` (the default), `"ale"` or `"ame"`.
 #' @param grid_size The most values of a numeric predictor, which are its quantiles.
 #' @param sample_rows The most rows to average over. A fixed sample is drawn from longer data.
-#' @param weights The rows' case weights. The default computes them from `data` as the fit did, and
-#'   counts each row once if the fit had a vector or `data` lacks their columns.
+#' @param weights The rows' case weights. The default is the fit's own for the training data. For other
+#'   rows it computes them as the fit did, or if `data` lacks their columns, counts each row once.
 #' @param offset The rows' offset, if the fit's `offset` was a vector.
 #' @param x,object The result of `netbag_effects()`.
 #' @return A tibble of `variable`, `value` (for a numeric predictor), `category` (for a factor),
@@ -44,14 +44,17 @@ netbag_effects <- function(fit, data, variables = NULL, method = NULL, level = N
   control <- settle_control(control)
   query <- list(
     variables = variables, method = method, level = level, grid_size = grid_size,
-    sample_rows = sample_rows, control = control
+    sample_rows = sample_rows, prepared = TRUE, control = control
   )
   rows <- forge_rows(fit$blueprint, data, rlang::enquo(offset))
   check_separable(predictors_by_variable(fit$blueprint, data), variables)
   remembered <- fit$blueprint$weights
   is_known <- is.list(remembered) && all(remembered$columns %in% names(data))
   weights <- forge_argument(if (is_known) remembered, data, rlang::enquo(weights), "weights")
-  arguments <- list(model = fit$model, rows = rows, weights = weights, query = query)
+  if (is.null(weights) && isTRUE(remembered) && is_training_data(fit, data)) {
+    weights <- runtime("case_weights", list(model = model_of(fit)))$payload
+  }
+  arguments <- list(model = model_of(fit), rows = rows, weights = weights, query = query)
   reply <- runtime("effects", arguments, await_with(control))$value
   for (warning in reply$warnings) caution("new_level", warning)
   effects <- reply$effects
@@ -112,7 +115,10 @@ shared_axis <- function(points, times) {
   is_level <- !is.na(points$category)
   levels <- paste(as.integer(points$variable), points$category)[is_level]
   labels <- sub("^[0-9]+ ", "", unique(levels))
-  places <- step * (1 + seq_along(labels))
+  # A panel's margins grow with its levels, and must not reach those of the next.
+  panels <- as.integer(points$variable)[is_level][!duplicated(levels)]
+  places <- step * (1 + seq_along(labels) + (1 + length(labels)) * (match(panels, unique(panels)) - 1))
+  is_crowded <- any(tapply(nchar(labels, "bytes") + 2, panels, sum) > 60 / min(3, nlevels(points$variable)))
   positions[is_level] <- places[match(levels, unique(levels))]
   for (at in which(names(times) %in% points$variable)) {
     own <- points$variable == names(times)[at]
@@ -124,15 +130,16 @@ shared_axis <- function(points, times) {
     places <- c(places, place(ticks)[is_near])
     labels <- c(labels, format(ticks)[is_near])
   }
+  places_within <- function(range) places[places >= range[1] & places <= range[2]]
   is_labelled <- function(range) any(abs(range) > step, na.rm = TRUE)
   list(
     positions = positions,
     scale = ggplot2::scale_x_continuous(
       limits = function(range) if (isTRUE(range[2] > step)) range + c(-0.4, 0.4) * step else range,
-      breaks = function(range) if (is_labelled(range)) places else pretty(range, 4),
+      breaks = function(range) if (is_labelled(range)) places_within(range) else pretty(range, 4),
       minor_breaks = NULL,
       labels = function(at) if (is_labelled(at)) labels[match(at, places)] else with_commas(at),
-      guide = ggplot2::guide_axis(check.overlap = TRUE)
+      guide = ggplot2::guide_axis(check.overlap = !any(is_level), angle = if (is_crowded) 90 else 0)
     )
   )
 }

@@ -38,12 +38,57 @@ capture <- function(exprs, env, names, rows) {
     found[held[usable]] <- values[usable]
   }
   outside <- names(found)[vapply(found, function(value) !is.function(value) && NROW(value) == rows, NA)]
-  found <- found[setdiff(names(found), outside)]
+  found <- lapply(found[setdiff(names(found), outside)], without_baggage, rlang::env(copies = list()))
   list(
     env = if (length(found) > 0) list2env(found, parent = topenv(env)) else topenv(env),
     columns = c(intersect(variables, names), outside),
     outside = outside
   )
+}
+
+# A function without its source text, and with only what it uses of the environment where it was made.
+# `done` holds the copies so far, since functions may call each other.
+without_baggage <- function(value, done) {
+  if (is.list(value) && !is.object(value)) {
+    value[] <- lapply(value, without_baggage, done)
+  }
+  if (typeof(value) != "closure" || length(user_environments(environment(value))) == 0) {
+    return(value)
+  }
+  for (copy in done$copies) if (identical(copy$of, value)) return(copy$is)
+  used <- free_names(value)
+  # These reach variables by ways that no reading of the code can follow.
+  if (any(used %in% c("...", "get", "get0", "mget", "eval", "exists", "environment", "parent.env", "<<-"))) {
+    return(value)
+  }
+  copy <- utils::removeSource(value)
+  environment(copy) <- new.env(parent = topenv(environment(value)))
+  done$copies <- c(done$copies, list(list(of = value, is = copy)))
+  for (home in rev(user_environments(environment(value)))) {
+    held <- intersect(used, names(home))
+    held <- held[!vapply(held, is_absent, NA, home)]
+    list2env(lapply(mget(held, home), without_baggage, done), environment(copy))
+  }
+  copy
+}
+
+# The names that a function may read before it has given them a value. A string may be one, as in do.call().
+free_names <- function(closure) {
+  names_in <- function(code) {
+    if (rlang::is_call(code, c("$", "@"))) code <- code[[2]]
+    if (is.call(code) || is.pairlist(code)) return(unlist(lapply(as.list(code), names_in)))
+    if (is.symbol(code) || is.character(code)) as.character(code)
+  }
+  bound <- names(formals(closure))
+  free <- setdiff(names_in(formals(closure)), bound)
+  for (line in if (rlang::is_call(body(closure), "{")) as.list(body(closure))[-1] else list(body(closure))) {
+    binds <- rlang::is_call(line, c("<-", "=")) && is.symbol(line[[2]])
+    code <- if (binds) line[[3]] else line
+    # A call looks past a variable of the same name that is no function.
+    free <- c(free, setdiff(names_in(code), bound), setdiff(all.names(code), all.vars(code)))
+    if (binds) bound <- c(bound, as.character(line[[2]]))
+  }
+  free
 }
 
 # Whether a name is an argument that was not given and has no default.
@@ -52,12 +97,27 @@ is_absent <- function(name, env) {
 }
 
 evaluate <- function(expr, data, env) {
-  tryCatch(
-    eval(expr, data, env),
-    error = function(cause) {
-      fail("data", "could not compute `", rlang::as_label(expr), "`", parent = cause)
-    }
+  as_data_error(
+    eval(expr, readable_variables(expr, data, env), env),
+    paste0("could not compute `", rlang::as_label(expr), "`")
   )
+}
+
+# The data, with the variables of an expression made safe to compute on. Many functions read an
+# integer64's bits as a double, so it becomes one first.
+readable_variables <- function(expr, data, env) {
+  for (name in variables_in(expr)) {
+    value <- .subset2(data, name) %||% tryCatch(get0(name, env), error = function(cause) NULL)
+    if (inherits(value, names(class_packages)) || isS4(value)) {
+      data <- as.list(data)
+      data[[name]] <- if (inherits(value, "integer64")) {
+        plain_numbers(value, name)
+      } else {
+        with_methods(value, name)
+      }
+    }
+  }
+  data
 }
 
 # An argument such as `weights`: a vector, a column's name, or an expression in the data's columns.
@@ -68,13 +128,16 @@ row_argument <- function(quosure, data) {
     return(NULL)
   }
   columns <- if (is.data.frame(data)) data
-  value <- tryCatch(
-    rlang::eval_tidy(quosure, columns),
-    error = function(cause) {
-      fail("data", "could not compute `", rlang::as_label(quosure), "`", parent = cause)
-    }
-  )
   expr <- rlang::quo_get_expr(quosure)
+  variables <- if (is.symbol(expr)) {
+    columns
+  } else {
+    readable_variables(expr, columns, rlang::quo_get_env(quosure))
+  }
+  value <- as_data_error(
+    rlang::eval_tidy(quosure, variables),
+    paste0("could not compute `", rlang::as_label(quosure), "`")
+  )
   if (rlang::is_string(value)) {
     if (is.null(columns)) fail("data", "`", value, "` can name a column only in a data frame")
     expr <- as.symbol(value)
@@ -102,5 +165,5 @@ as_numbers <- function(values, name) {
   if (is.factor(values) || !(is.numeric(unclass(values)) || is.logical(values))) {
     fail("data", "`", name, "` must be numeric, not a ", class(values)[1])
   }
-  as.double(if (inherits(values, "hardhat_case_weights")) unclass(values) else values)
+  as.vector(plain_numbers(values, name))
 }

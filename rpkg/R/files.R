@@ -4,8 +4,8 @@
 #' the old file whole. [saveRDS()] works on a fit too, but only R can read its files.
 #'
 #' A formula's transformations and a recipe are saved for R alone: another host must give the
-#' processed columns. They are R code, so load only a file that you would trust [readRDS()] with.
-#' Members that were kept in a folder stay there.
+#' processed columns, and say that it does. They are R code, so load only a file that you would trust
+#' [readRDS()] with. Members that were kept in a folder stay there.
 #'
 #' @param fit A fit from [netbag()].
 #' @param path The file's path.
@@ -19,7 +19,13 @@
 netbag_save <- function(fit, path) {
   check_fit(fit, sequences = TRUE)
   host <- c(blueprint_mark, serialize(fit$blueprint, NULL))
-  runtime("save", list(model = fit$model, host = host, path = expand_path(path)))
+  transformation <- if (!is.null(fit$blueprint$recipe)) {
+    "recipe"
+  } else if (length(fit$blueprint$computed) > 0) {
+    "formula"
+  }
+  arguments <- list(model = model_of(fit), host = host, path = expand_path(path))
+  runtime("save", c(arguments, transformation = transformation))
   invisible(fit)
 }
 
@@ -30,7 +36,7 @@ blueprint_mark <- charToRaw("netbag R blueprint 1\n")
 #' @export
 netbag_load <- function(path) {
   model <- runtime("read", list(path = expand_path(path)))$payload
-  reply <- runtime("verify", list(model = model, path = path))
+  reply <- runtime("verify", list(model = model, origin = paste0("`", path, "`")))
   mark <- seq_along(blueprint_mark)
   blueprint <- if (identical(reply$payload[mark], blueprint_mark)) {
     unserialize(reply$payload[-mark])
@@ -47,6 +53,7 @@ plain_blueprint <- function(model) {
   factors <- names[vapply(summary$predictors$levels, is.character, NA)]
   list(
     labels = if (summary$named) names,
+    positions = if (!summary$named) names,
     kinds = if (length(factors) > 0) stats::setNames(rep("factor", length(factors)), factors),
     offset = if (summary$has_offset) TRUE
   )

@@ -2,14 +2,24 @@
 
 # Returns list(x, offset) for the runtime. `offset` is the user's argument, as a quosure.
 forge_rows <- function(blueprint, new_data, offset = rlang::quo(NULL)) {
+  new_data <- as_in_training(blueprint, new_data)
   list(x = forge_predictors(blueprint, new_data), offset = forge_offset(blueprint, new_data, offset))
+}
+
+as_in_training <- function(blueprint, data) {
+  scales <- blueprint$scales
+  if (is.null(scales) || !is.data.frame(data)) {
+    return(data)
+  }
+  is_plain <- length(scales$units) + length(scales$levels) + length(.Call(wrap__odd_columns, data)) == 0
+  if (is_plain) data else on_training_scales(data, scales, source_columns(blueprint))
 }
 
 forge_predictors <- function(blueprint, new_data) {
   is_plain <- is.null(blueprint$scope) && is.null(blueprint$kinds) && is.null(blueprint$recipe) &&
     !is.list(blueprint$offset)
   if (is_plain && is_numeric_matrix(new_data)) {
-    return(new_data)
+    return(plain_matrix(new_data, "new_data"))
   }
   new_data <- as_frame(new_data, "new_data")
   x <- if (!is.null(blueprint$recipe)) {
@@ -20,7 +30,14 @@ forge_predictors <- function(blueprint, new_data) {
     if (!is.null(blueprint$scope)) take_columns(new_data, blueprint$scope$columns)
     compute_predictors(blueprint, new_data, blueprint$scope$env)
   }
-  if (is.null(blueprint$labels)) as_columns(x)$values else conform_columns(x, blueprint$kinds)
+  if (!is.null(blueprint$labels)) {
+    return(conform_columns(x, blueprint$kinds))
+  }
+  # Numbers that stand where a factor did are its labels.
+  for (at in which(blueprint$positions[seq_along(x)] %in% names(blueprint$kinds))) {
+    x[[at]] <- as_factor(x[[at]])
+  }
+  as_columns(x)$values
 }
 
 forge_offset <- function(blueprint, data, offset) {

@@ -79,18 +79,37 @@ left_side <- function(expr) {
   stats::setNames(outcomes, ifelse(nzchar(given), given, vapply(outcomes, label_of, "")))
 }
 
-# Fixes what a term learns from the training data, such as poly()'s coefficients.
-prepare_term <- function(term, data, env) {
-  # Any warning comes again when the term is computed.
-  values <- suppressWarnings(lapply(term, evaluate, data, env))
+prepare_term <- function(term, data, env, rows) {
+  for (expr in term) check_is_predictor(expr)
   list(
-    exprs = Map(stats::makepredictcall, values, term),
-    levels = if (length(term) > 1) lapply(values, levels_of)
+    exprs = lapply(term, as_row_wise, data, env, rows),
+    # Any warning comes again when the term is computed.
+    levels = if (length(term) > 1) lapply(suppressWarnings(lapply(term, evaluate, data, env)), levels_of)
   )
 }
 
+# Other packages' notation for clustered rows, which R would take for a predictor.
+check_is_predictor <- function(expr) {
+  if (rlang::is_call(expr, c("|", "||", "Error", "cluster", "frailty"))) {
+    fail(
+      "data", "`", label_of(expr), "` describes groups of rows, and is no predictor. Leave it out, and give ",
+      "`resample = resample_groups(", label_of(expr[[length(expr)]]), ")`. For a logical or, write I(a | b)"
+    )
+  }
+}
+
+# The first term whose summaries of the rows were made from an outcome, in words.
+term_that_saw <- function(outcomes, written, computed) {
+  for (label in names(written)) {
+    is_fixed <- !identical(written[[label]], computed[[label]]$exprs)
+    used <- unlist(lapply(written[[label]], all.vars))
+    uses <- function(outcome) length(all.vars(outcome)) > 0 && all(all.vars(outcome) %in% used)
+    if (is_fixed && any(vapply(outcomes, uses, NA))) return(paste0("`", label, "`"))
+  }
+}
+
 levels_of <- function(values) {
-  if (is.factor(values) || is.character(values)) levels(convert_column(values, "factor"))
+  if (is.factor(values) || is.character(values)) levels(if (is.factor(values)) values else as_factor(values))
 }
 
 compute_term <- function(term, data, env) {
@@ -106,9 +125,12 @@ compute_term <- function(term, data, env) {
 
 as_design <- function(values, levels) {
   if (is.null(levels)) {
-    return(as.matrix(unclass(values)))
+    is_time <- inherits(values, c("Date", "POSIXt", "difftime"))
+    return(
+      as.matrix(if (is_time) as.double(values) else plain_numbers(values, "a variable of an interaction"))
+    )
   }
-  indicators <- outer(match(as.character(values), levels), seq_along(levels), `==`)
+  indicators <- outer(as.integer(with_levels(values, levels)), seq_along(levels), `==`)
   colnames(indicators) <- levels
   indicators
 }
@@ -127,23 +149,32 @@ mold_formula <- function(formula, data, reserved) {
   env <- environment(formula) %||% globalenv()
   outcomes <- left_side(formula[[2]])
   y <- lapply(outcomes, evaluate, data, env)
-  dot <- names(data)[!names(data) %in% c(variables_in(formula[[2]]), reserved)]
+  dot <- predictor_columns(data, c(variables_in(formula[[2]]), reserved))
   right <- right_side(formula[[3]], dot, names(data))
   repeated <- intersect(right$labels, names(outcomes))
   if (length(repeated) > 0) fail("data", "the outcome ", quoted(repeated), " is also a predictor")
-  computed <- lapply(right$computed, prepare_term, data, env)
-  exprs <- c(unlist(lapply(computed, `[[`, "exprs"), recursive = FALSE), right$offsets)
-  keep <- function(exprs) capture(exprs, env, names(data), NROW(y[[1]]))
+  rows <- NROW(y[[1]])
+  computed <- lapply(right$computed, prepare_term, data, env, rows)
+  offsets <- lapply(right$offsets, as_row_wise, data, env, rows)
+  exprs <- c(unlist(lapply(computed, `[[`, "exprs"), recursive = FALSE), offsets)
+  keep <- function(exprs) capture(exprs, env, names(data), rows)
   blueprint <- list(
     labels = right$labels,
     computed = computed,
-    formula_offsets = right$offsets,
+    formula_offsets = offsets,
     scope = if (length(exprs) > 0) keep(exprs),
-    outcomes = outcomes,
+    written = list(left = formula[[2]], offsets = right$offsets),
+    outcome_seen_by = term_that_saw(
+      outcomes, c(right$computed, offset = list(right$offsets)),
+      c(computed, offset = list(list(exprs = offsets)))
+    ),
+    outcomes = lapply(
+      outcomes, function(expr) fix_summaries(expr, row_variables(expr, data, env, rows), env)
+    ),
     outcome_scope = keep(outcomes)
   )
   list(blueprint = blueprint, x = compute_predictors(blueprint, data, env), y = y,
-       offsets = lapply(right$offsets, evaluate, data, env))
+       offsets = lapply(offsets, evaluate, data, env))
 }
 
 compute_predictors <- function(blueprint, data, env) {

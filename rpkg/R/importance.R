@@ -8,9 +8,8 @@
 #' so shuffle them together, as a group.
 #'
 #' Predictors that are made from one variable alone, such as `x` and `I(x^2)` or a factor's dummies,
-#' are shuffled together under its name. One that is made from several, such as `x:z`, is shuffled on
-#' its own and stays as it is while `x` is shuffled, so `x` then shows only part of its importance.
-#' A network needs no such terms.
+#' are shuffled together under its name. With a term such as `x:z` beside them, `x` and `z` cannot
+#' be shuffled apart, and get one row, `x & z`. A network needs no such terms.
 #'
 #' @param fit A fit from [netbag()], or a fitted workflow or parsnip model with its
 #'   [engine][netbag_parsnip].
@@ -49,7 +48,7 @@ netbag_importance <- function(fit, data, groups = NULL, level = NULL, ..., y = N
   }
   control <- settle_control(control)
   arguments <- list(
-    model = fit$model,
+    model = model_of(fit),
     data = training,
     query = list(groups = groups, level = level, control = control)
   )

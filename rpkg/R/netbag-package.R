@@ -18,7 +18,7 @@
 #' Warnings inherit from `netbag_warning`, and messages from `netbag_message`.
 #' @keywords internal
 #' @useDynLib netbag, .registration = TRUE
-#' @importFrom rlang %||%
+#' @importFrom rlang %||% %|%
 "_PACKAGE"
 
 # What the package remembers between calls.

@@ -37,7 +37,8 @@
 #'   \item{`offset`}{Added to the network's output on the scale of the link: a vector, a column, or
 #'     an expression in the columns, which [predict()][predict.netbag] computes again.}
 #'   \item{`quantile_levels`}{The levels that the quantile family fits.}
-#'   \item{`huber_delta`}{Where Huber's loss turns linear, in standard deviations of the outcome.}
+#'   \item{`huber_delta`}{Where Huber's loss turns linear, in standard deviations of the outcome
+#'     without its outliers.}
 #' }
 #' A column that is itself named as `weights`, `offset` or the groups of [resample_groups()] is left
 #' out of `x`, and of the `.` in a formula. One inside an expression, as in `offset = log(e)` or
@@ -52,7 +53,7 @@
 #'   \item{`dropout`}{The share of hidden units that each training step drops.}
 #'   \item{`network`}{A network from the `net_*()` functions, in place of those three.}
 #'   \item{`inputs`}{`"auto"` scales predictors robustly, clips them softly and learns a scale for
-#'     each. `"standardize"` only centres and scales.}
+#'     each. `"standardize"`, the default for a linear network, only centres and scales.}
 #'   \item{`numeric_embedding`}{The number of learnt periodic features for each numeric predictor.}
 #'   \item{`pilot_variance`}{The mean variance that a density network is held to, in place of its
 #'     pilot ensemble's error.}
@@ -82,6 +83,18 @@
 #' error. So is an outcome of strings that are all numbers, or mostly distinct: use [as.numeric()] or
 #' [factor()].
 #'
+#' A column with a class is read through its own methods, or refused. New data is converted to the units
+#' of training, and the geometry of an sf data frame is left out.
+#'
+#' Copied rows are merged, so that none is left out while its copy trains. Whole-number weights count
+#' rows: a frequency table gives the fit of its expanded rows. Identical rows stay separate where
+#' chance explains them, as when every column has few values.
+#'
+#' A term's summaries of the rows, as in `I(x - mean(x))`, keep their values from training. A term or a
+#' step that reads other rows, such as a lag, is refused: make it a column of the data. One that
+#' makes predictors from the outcome, such as `ave(y, g)`, leaves the fit without out-of-bag results or
+#' intervals.
+#'
 #' A recipe's step on the outcome needs `skip = TRUE`, and predictions are then on the new scale.
 #' A step that reorders the rows needs it too, and cannot go with `weights`, `offset` or groups.
 #'
@@ -104,19 +117,19 @@ netbag <- function(x, ...) {
 
 #' @export
 netbag.default <- function(x, ...) {
-  run_job(as_job(x, ...))
+  run_job(as_job(x, ...), match.call())
 }
 
 #' @rdname netbag
 #' @export
 netbag.formula <- function(formula, data = NULL, ...) {
-  run_job(as_job(formula, data, ...))
+  run_job(as_job(formula, data, ...), match.call())
 }
 
 #' @rdname netbag
 #' @export
 netbag.data.frame <- function(x, y, ...) {
-  run_job(as_job(x, y, ...))
+  run_job(as_job(x, y, ...), match.call())
 }
 
 #' @rdname netbag
@@ -126,5 +139,5 @@ netbag.matrix <- netbag.data.frame
 #' @rdname netbag
 #' @export
 netbag.recipe <- function(x, data, ...) {
-  run_job(as_job(x, data, ...))
+  run_job(as_job(x, data, ...), match.call())
 }

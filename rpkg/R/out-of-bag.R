@@ -37,7 +37,7 @@ residuals.netbag <- function(object, ...) {
 
 # The training outcome: a vector, a factor, or a matrix of several. NA for a row that was not used.
 observed <- function(fit) {
-  numbers <- runtime("observed", list(model = fit$model))$payload
+  numbers <- runtime("observed", list(model = model_of(fit)))$payload
   outcomes <- fit$about$outcomes
   if (length(outcomes) > 1) {
     return(matrix(numbers, ncol = length(outcomes), byrow = TRUE, dimnames = list(NULL, outcomes)))
@@ -56,7 +56,7 @@ observed <- function(fit) {
 #' @export
 netbag_history <- function(fit) {
   check_fit(fit, sequences = TRUE)
-  reply <- runtime("history", list(model = fit$model))
+  reply <- runtime("history", list(model = model_of(fit)))
   history <- table_of(reply$payload, reply$value)
   history$member <- as.integer(history$member)
   history$epoch <- as.integer(history$epoch)

@@ -5,8 +5,9 @@
 #'
 #' Their main arguments have the names of [netbag()]'s options, and one that is not given takes
 #' netbag's default. Any other option, such as `times`, `family` or `network`, is an engine
-#' argument. The main arguments come with ranges for tuning. Factors and missing values reach netbag
-#' as they are, and predictors need no scaling.
+#' argument. The main arguments come with ranges for tuning, and so do `batch_size`,
+#' `momentum` and `stop_iter`. `penalty` and `dropout` may be set together. Factors and missing values
+#' reach netbag as they are, and predictors need no scaling.
 #'
 #' The types of prediction are `"numeric"`, `"class"`, `"prob"`, `"conf_int"`, `"pred_int"` (for
 #' regression) and `"raw"`, whose `opts` go to [predict.netbag()].
@@ -27,8 +28,24 @@
 #' @aliases netbag_parsnip
 #' @export
 netbag_parsnip_fit <- function(formula, data, weights = NULL, ...) {
+  options <- list(...)
+  names(options)[names(options) == ".dropout"] <- "dropout"
+  options$.outcome_seen_by <- step_that_saw(data)
   # By value, or a predictor named `weights` would be taken for them.
-  rlang::inject(netbag(formula, data, weights = !!weights, ...))
+  rlang::inject(netbag(formula, data, weights = !!weights, !!!options))
+}
+
+# A workflow hands its model only the baked data, so its recipe is looked up in the call that is fitting it.
+step_that_saw <- function(baked) {
+  is_fitting <- function(frame) identical(sys.function(frame), workflows::.fit_model)
+  frame <- if (isNamespaceLoaded("workflows")) Find(is_fitting, seq_len(sys.nframe()), right = TRUE)
+  workflow <- if (!is.null(frame)) sys.frame(frame)$workflow
+  mold <- workflow$pre$mold
+  if (is.null(mold$blueprint$recipe) || !all(names(mold$predictors) %in% names(baked))) {
+    return(NULL)
+  }
+  recipe <- hardhat::extract_preprocessor(workflow)
+  keeping_seed(check_steps(recipe, mold$blueprint$recipe, recipe$template))
 }
 
 # The netbag fit in a workflow or a parsnip model, made to preprocess `data` as the workflow does.
@@ -45,7 +62,7 @@ engine_fit <- function(object, data) {
       "extract_fit_engine() with baked data, as ?netbag_parsnip shows"
     )
   }
-  fit$blueprint[c("outcomes", "outcome_scope")] <- NULL
+  fit$blueprint[c("outcomes", "outcome_scope", "scales")] <- NULL
   fit$blueprint$recipe <- hardhat::extract_mold(object)$blueprint
   marked <- case_weight_columns(data)
   if (isTRUE(fit$blueprint$weights) && length(marked) == 1) {
@@ -61,6 +78,9 @@ tuning_ranges <- list(
   epochs = list(range = c(20L, 500L)),
   dropout = list(range = c(0, 0.5)),
   learn_rate = list(range = c(-3.5, -1.5)),
+  batch_size = list(range = c(4L, 9L)),
+  momentum = list(range = c(0.8, 0.99)),
+  stop_iter = list(range = c(5L, 50L)),
   activation = list(values = c("relu", "elu", "gelu", "selu", "silu", "tanh"))
 )
 
@@ -71,14 +91,35 @@ register_engine <- function() {
   )
   for (model in c("mlp", "bag_mlp")) {
     for (mode in names(types)) register_mode(model, mode, types[[mode]])
-    # parsnip drops an engine argument that is registered, so only the model's own are.
     main <- names(formals(getExportedValue("parsnip", model)))
-    for (name in intersect(names(tuning_ranges), main)) {
+    for (name in names(tuning_ranges)) {
       tuner <- c(list(pkg = "dials", fun = name), tuning_ranges[[name]])
-      parsnip::set_model_arg(model, "netbag", name, name, tuner, has_submodel = FALSE)
+      # parsnip drops an engine argument that has the name which is registered as the engine's own.
+      original <- if (name %in% main) name else paste0("engine_", name)
+      parsnip::set_model_arg(model, "netbag", name, original, tuner, has_submodel = FALSE)
     }
   }
 }
+
+# parsnip refuses `penalty` with `dropout` for every engine of mlp(). So for this one, `dropout` passes its
+# check as an engine argument.
+fit_with_dropout_aside <- function(object, ...) {
+  given <- object
+  if (!identical(object$engine, "netbag") || rlang::quo_is_null(object$args$dropout)) {
+    return(NextMethod())
+  }
+  object$eng_args$.dropout <- object$args$dropout
+  object$args$dropout <- rlang::quo(NULL)
+  fitted <- get(.Generic, asNamespace("generics"))(object, ...) # nolint: object_usage_linter.
+  fitted$spec[c("args", "eng_args")] <- given[c("args", "eng_args")]
+  fitted
+}
+
+#' @exportS3Method generics::fit
+fit.mlp <- fit_with_dropout_aside
+
+#' @exportS3Method generics::fit_xy
+fit_xy.mlp <- fit_with_dropout_aside # nolint: object_name_linter.
 
 register_mode <- function(model, mode, types) {
   parsnip::set_model_engine(model, mode, "netbag")

@@ -78,10 +78,10 @@ plot_learning <- function(fit, summary, by_step = !is.null(summary$settings$stop
 }
 
 plot_out_of_bag <- function(fit, summary) {
+  plot <- if (is.null(fit$about$classes)) plot_agreement(fit) else plot_confusion(fit)
   if (summary$out_of_bag$rows == 0) {
     fail("option", "this fit's `resample` left no rows out of bag")
   }
-  plot <- if (is.null(fit$about$classes)) plot_agreement(fit) else plot_confusion(fit)
   metrics <- summary$out_of_bag[c("rows", "rmse", "r_squared", "accuracy", "brier")]
   name <- if (length(summary$outcomes) == 1) summary$outcomes
   plot +

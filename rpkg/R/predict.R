@@ -8,6 +8,7 @@
 #'   are no names. A factor level that training lacked is treated as missing, with a warning.
 #'   Without `new_data`, a fit with `keep = "predictions"` answers for the rows that it was given,
 #'   and any other fit answers for its training rows, out of bag.
+#' @param newdata Another name for `new_data`.
 #' @param type What to give. The default is `"numeric"`, or `"class"` for classes.
 #'
 #'   | Type | Result |
@@ -15,6 +16,7 @@
 #'   | `"numeric"` | `.pred` |
 #'   | `"class"` | `.pred_class` |
 #'   | `"prob"` | `.pred_<class>` for each class |
+#'   | `"response"` | As `"numeric"`, or for classes, as `"prob"` |
 #'   | `"pred_int"` | `.pred_lower`, `.pred_upper`: a conformal interval for a new outcome |
 #'   | `"conf_int"` | `.pred_lower`, `.pred_upper`: an interval for the mean, or each probability |
 #'   | `"quantile"` | `.pred_quantile`, a [hardhat::quantile_pred()] column |
@@ -46,8 +48,12 @@
 #' predict(fit, mtcars[1:3, ], type = "members")[, 1:4]
 #' @export
 predict.netbag <- function(object, new_data, type = NULL, level = NULL, ..., quantile_levels = NULL,
-                           member = NULL, across = NULL, offset = NULL, control = NULL) {
+                           member = NULL, across = NULL, offset = NULL, control = NULL, newdata) {
   check_no_dots(...)
+  if (!missing(newdata)) {
+    if (!missing(new_data)) fail("argument", "give `new_data` or `newdata`, not both")
+    new_data <- newdata
+  }
   type <- type %||% if (is.null(object$about$classes)) "numeric" else "class"
   if (is.numeric(quantile_levels)) quantile_levels <- sort(unique(quantile_levels), na.last = TRUE)
   query <- list(
@@ -67,7 +73,8 @@ predict.netbag <- function(object, new_data, type = NULL, level = NULL, ..., qua
 ask <- function(fit, query, rows = NULL, kept = FALSE, control = NULL) {
   control <- settle_control(control)
   arguments <- list(
-    model = fit$model, query = c(query, list(control = control)), rows = rows, kept = kept
+    model = model_of(fit), query = c(query, list(prepared = TRUE, control = control)), rows = rows,
+    kept = kept
   )
   reply <- runtime("predict", arguments, await_with(control))
   for (warning in reply$value$warnings) caution("new_level", warning)
@@ -97,7 +104,7 @@ spruce.netbag_answer_class <- function(answer, fit) {
 # The runtime's codes count from 0.
 as_classes <- function(codes, fit) {
   class <- c(if (isTRUE(fit$blueprint$ordered)) "ordered", "factor")
-  structure(as.integer(codes) + 1L, levels = fit$about$classes, class = class)
+  structure(as.integer(codes) + 1L, levels = classes_of(fit), class = class)
 }
 
 #' @export

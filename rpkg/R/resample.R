@@ -86,6 +86,7 @@ resample_none <- function() {
 
 group_numbers <- function(groups) {
   if (is.null(groups) || !is.atomic(groups)) fail("option", "`groups` must be a vector")
+  if (is.object(groups) && !is.factor(groups)) groups <- as_factor(with_methods(groups, "groups"))
   if (anyNA(groups)) fail("data", "`groups` is missing in row ", which(is.na(groups))[1])
   match(groups, unique(groups))
 }

@@ -1,7 +1,9 @@
 # From a job to a fit. A job is list(data, rows, options, blueprint, control), from new_job().
 
-run_job <- function(job) {
+run_job <- function(job, call) {
+  job$blueprint$call <- lean_call(call)
   request <- list(
+    outcome_seen_by = job$blueprint$outcome_seen_by,
     data = job$data,
     rows = job$rows,
     options = job$options,
@@ -35,10 +37,22 @@ train_members <- function(verb, arguments, blueprint, control) {
   if (interrupted) hand_back(fit) else report_omissions(fit)
 }
 
-# `model` is a model file's bytes, and `about` the value that the runtime gave with them.
+# `model` is a model file's bytes that the runtime has just written or verified, and `about` the value
+# that it gave with them.
 new_netbag <- function(model, about, blueprint) {
   class <- c(if (isTRUE(about$sequences)) "netbag_sequence", "netbag")
-  structure(list(model = model, about = about, blueprint = blueprint), class = class)
+  fit <- structure(list(model = model, about = about, blueprint = blueprint), class = class)
+  .External(c_mark_verified, fit, 1L)
+  fit
+}
+
+# A fit's bytes. Those that have been through a file or a connection are verified on first use.
+model_of <- function(fit) {
+  if (!.External(c_is_verified, .subset2(fit, "model"))) {
+    runtime("verify", list(model = fit$model, origin = "this fit's model"))
+    .External(c_mark_verified, fit, match("model", names(fit)))
+  }
+  .subset2(fit, "model")
 }
 
 report_omissions <- function(fit) {

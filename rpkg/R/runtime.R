@@ -6,6 +6,7 @@ poll_seconds <- 0.05
 
 # Returns list(value, payload). `wait` gets the task, and returns once it is over.
 runtime <- function(verb, arguments = list(), wait = await) {
+  .External(c_expand, arguments)
   task <- .Call(wrap__task_new)
   on.exit(.Call(wrap__task_close, task))
   checked(.Call(wrap__task_start, task, verb, arguments))

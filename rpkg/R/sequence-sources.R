@@ -113,7 +113,7 @@ of_files <- function(kind, path, files) {
 of_texts <- function(texts) {
   if (is.factor(texts)) texts <- as.character(texts)
   if (!is.character(texts)) fail("data", "texts must be a character vector, not a ", class(texts)[1])
-  list(kind = "texts", texts = as_utf8(texts))
+  list(kind = "texts", texts = valid_texts(texts))
 }
 
 of_pairs <- function(source, target, max_length) {
@@ -136,15 +136,8 @@ full_path <- function(path) {
   unname(path)
 }
 
-# enc2utf8() would turn what it cannot convert into escapes such as <e9>.
-as_utf8 <- function(texts) {
-  is_latin1 <- Encoding(texts) == "latin1"
-  texts[is_latin1] <- enc2utf8(texts[is_latin1])
-  if (!l10n_info()[["UTF-8"]]) {
-    native <- which(Encoding(texts) == "unknown")
-    converted <- iconv(texts[native], "", "UTF-8")
-    texts[native[!is.na(converted)]] <- converted[!is.na(converted)]
-  }
+valid_texts <- function(texts) {
+  texts <- as_utf8(texts)
   invalid <- which(!validUTF8(texts))
   if (length(invalid) > 0) {
     fail("data", "text ", invalid[1], " is not valid in its encoding: convert it with iconv()")

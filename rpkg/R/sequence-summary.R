@@ -20,7 +20,7 @@ summary.netbag_sequence <- function(object, ...) {
 #' @rdname summary.netbag_sequence
 #' @export
 print.netbag_sequence <- function(x, ...) {
-  writeLines(sequence_overview(runtime("summary", list(model = x$model))$value))
+  writeLines(sequence_overview(runtime("summary", list(model = model_of(x)))$value))
   invisible(x)
 }
 

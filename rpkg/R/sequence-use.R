@@ -89,7 +89,7 @@ read_sequences <- function(verb, fit, source, control, ..., needs_target = FALSE
   }
   control <- settle_control(control)
   source <- as_source(source, control, needs_target = needs_target)
-  arguments <- list(model = fit$model, source = source, control = control, ...)
+  arguments <- list(model = model_of(fit), source = source, control = control, ...)
   reply <- runtime(verb, arguments, await_with(control))
   if (fit$about$interrupted) caution("interrupted", "This fit was cut short.")
   reply

@@ -20,7 +20,7 @@ summary.netbag <- function(object, ...) {
 }
 
 tabled_summary <- function(fit) {
-  summary <- runtime("summary", list(model = fit$model))$value
+  summary <- runtime("summary", list(model = model_of(fit)))$value
   columns <- c(
     "seed", "index", "epochs", "best_epoch", "train_loss", "valid_loss", "oob_rows", "piece_rows",
     "retries"
@@ -35,7 +35,7 @@ tabled_summary <- function(fit) {
 #' @export
 print.netbag <- function(x, ...) {
   # The tables are left as lists, so that printing a fit loads no other package.
-  writeLines(overview(runtime("summary", list(model = x$model))$value))
+  writeLines(overview(runtime("summary", list(model = model_of(x)))$value))
   invisible(x)
 }
 
@@ -70,9 +70,17 @@ overview <- function(summary) {
     labelled(
       Outcome = outcome,
       Data = data,
+      Copies = if (summary$copies > 0) paste(counted(summary$copies, "row"), "merged with an identical one"),
+      Counts = if (summary$individuals > summary$rows_used - summary$copies) {
+        paste("the weights are resampled as", counted(summary$individuals, "individual"))
+      },
       Network = paste0(network_text(summary), "; ", counted(summary$parameters, "parameter")),
       Resampling = summary$resample,
-      `Out of bag` = metrics_text(summary$out_of_bag),
+      `Out of bag` = if (is.null(summary$outcome_seen_by)) {
+        metrics_text(summary$out_of_bag)
+      } else {
+        paste("none, as", summary$outcome_seen_by, "saw the outcome of every row")
+      },
       Kept = switch(summary$keep,
         members = NULL,
         predictions = paste("only predictions, for", counted(summary$kept_rows, "row")),
@@ -90,7 +98,7 @@ network_text <- function(summary) {
     return(network$type)
   }
   if (length(network$hidden_units) == 0) {
-    return("linear")
+    return(if (summary$settings$inputs == "auto") "linear in clipped inputs" else "linear")
   }
   dropout <- if (isTRUE(network$dropout > 0)) paste(", dropout", network$dropout)
   paste0(paste(network$hidden_units, collapse = "-"), " ", network$activation, dropout)

@@ -45,7 +45,7 @@ tidy.netbag <- function(x, type = "members", ...) {
   if (type != "error") {
     return(summary(x)[[type]])
   }
-  curve <- runtime("error_curve", list(model = x$model))$value
+  curve <- runtime("error_curve", list(model = model_of(x)))$value
   new_table(c(curve["members"], metric_columns(curve$metrics, x)))
 }
 

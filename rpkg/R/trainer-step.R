@@ -112,7 +112,7 @@ use_own_loss <- function(trainer, verb, batch, loss) {
     fail("argument", "`weights` and `offset` have no effect on your own `loss`: apply them in it")
   }
   trains <- verb != "evaluate"
-  outputs <- reply_matrix(on_trainer(trainer, "outputs", batch = batch, training = trains))
+  outputs <- reply_matrix(on_trainer(trainer, "outputs", batch = batch["x"], training = trains))
   result <- while_busy(trainer, loss(outputs, batch$y))
   value <- if (is.list(result)) result[["value"]]
   if (!is.numeric(value) || length(value) != 1) {
@@ -128,7 +128,7 @@ use_own_loss <- function(trainer, verb, batch, loss) {
     fail("callback", "`loss` must return a list with the names `value` and `gradient`, and a numeric ",
          "`gradient` of ", shape, ", like its `outputs`")
   }
-  on_trainer(trainer, verb, batch = batch, value = as.double(value), gradient = gradient)$value
+  on_trainer(trainer, verb, batch = batch["x"], value = as.double(value), gradient = gradient)$value
 }
 
 # A step from inside the loss would leave its gradient stale. With no pointer, no call is short.

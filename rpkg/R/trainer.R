@@ -82,7 +82,22 @@ on_trainer <- function(trainer, .verb, ...) {
   if (length(trainer$state) > 0) {
     bring_to_life(trainer, "trainer_revive", list(bytes = trainer$state))
   }
-  runtime(paste0("trainer_", .verb), list(trainer = trainer$pointer, ...))
+  arguments <- list(trainer = trainer$pointer, ...)
+  arguments$batch <- if (!is.null(arguments$batch)) Map(plain_part, arguments$batch, names(arguments$batch))
+  runtime(paste0("trainer_", .verb), arguments)
+}
+
+# A part of a batch, with its classed numbers as plain ones.
+plain_part <- function(part, name) {
+  if (is.data.frame(part)) {
+    return(Map(plain_part, part, names(part)))
+  }
+  if (!is.object(part) || is.factor(part)) {
+    return(part)
+  }
+  check_no_units(part, name)
+  kind <- kind_of(part)
+  if (kind == "factor") part else convert_column(part, kind, name)
 }
 
 check_trainer <- function(trainer) {

@@ -5,6 +5,7 @@
 training_again <- function(fit, data, y, weights, offset) {
   check_data_given(data)
   blueprint <- fit$blueprint
+  data <- as_in_training(blueprint, data)
   rows <- training_rows(fit, data, y)
   # A recipe's steps may have dropped rows, and their case weights with them.
   is_marked <- is.list(blueprint$weights) && rlang::quo_is_null(weights) &&
@@ -39,7 +40,10 @@ training_rows <- function(fit, data, y = NULL) {
     lapply(blueprint$outcomes, evaluate, as_frame(data, "data"), blueprint$outcome_scope$env)
   }
   y <- outcome_columns(y, fit$about$family)
-  if (!is.null(fit$about$classes)) y[[1]] <- factor(y[[1]], levels = fit$about$classes)
+  if (!is.null(fit$about$classes)) {
+    codes <- match(as_bytes(as.character(y[[1]])), as_bytes(classes_of(fit)))
+    y[[1]] <- structure(codes, levels = fit$about$classes, class = "factor")
+  }
   list(x = x, y = y, baked = baked$columns)
 }
 
@@ -73,7 +77,7 @@ check_training_rows <- function(fit, data) {
   if (length(steps_of(blueprint, reordering_steps)) > 0) {
     fail("data", "the recipe reorders the rows, so out-of-bag predictions cannot be matched to `data`")
   }
-  rows <- training_rows(fit, data)
+  rows <- training_rows(fit, as_in_training(blueprint, data))
   marks <- blueprint$order_marks
   by_name <- !is.null(blueprint$labels) && !is.null(column_names(rows$x))
   at <- if (by_name) match(names(marks), column_names(rows$x)) else seq_along(marks)
@@ -88,4 +92,8 @@ check_training_rows <- function(fit, data) {
       "the wrong rows: use `new_data` for other rows"
     )
   }
+}
+
+is_training_data <- function(fit, data) {
+  tryCatch(is.null(check_training_rows(fit, data)), netbag_error_data = function(error) FALSE)
 }

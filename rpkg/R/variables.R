@@ -63,11 +63,19 @@ check_separable <- function(made, asked) {
   }
 }
 
-# Groups for importance: together the predictors that come from one variable alone, and the rest
-# singly. NULL if that is each predictor singly.
+# Groups for importance: together the predictors that come from one variable alone, and the rest singly.
+# Shuffling `x` without `x:z` would show only part of its importance, so such variables are joined.
+# NULL if that is each predictor singly.
 groups_by_variable <- function(made, fit) {
   all <- unlist(made, use.names = FALSE)
-  together <- lapply(made, setdiff, all[duplicated(all)])
+  shared <- all[duplicated(all)]
+  has_own <- vapply(made, function(predictors) !all(predictors %in% shared), NA)
+  together <- made[has_own]
+  for (predictor in intersect(shared, unlist(together))) {
+    users <- which(vapply(together, function(predictors) predictor %in% predictors, NA))
+    joined <- stats::setNames(list(unique(unlist(together[users]))), paste(names(users), collapse = " & "))
+    together <- c(together[-users], joined)
+  }
   together <- together[lengths(together) > 1]
   if (length(together) > 0) {
     c(together, as.list(rlang::set_names(setdiff(summary(fit)$predictors$name, unlist(together)))))

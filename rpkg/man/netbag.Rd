@@ -70,7 +70,8 @@ of hardhat's case weights is used without being named.}
 \item{\code{offset}}{Added to the network's output on the scale of the link: a vector, a column, or
 an expression in the columns, which \link[=predict.netbag]{predict()} computes again.}
 \item{\code{quantile_levels}}{The levels that the quantile family fits.}
-\item{\code{huber_delta}}{Where Huber's loss turns linear, in standard deviations of the outcome.}
+\item{\code{huber_delta}}{Where Huber's loss turns linear, in standard deviations of the outcome
+without its outliers.}
 }
 A column that is itself named as \code{weights}, \code{offset} or the groups of \code{\link[=resample_groups]{resample_groups()}} is left
 out of \code{x}, and of the \code{.} in a formula. One inside an expression, as in \code{offset = log(e)} or
@@ -87,7 +88,7 @@ out of \code{x}, and of the \code{.} in a formula. One inside an expression, as 
 \item{\code{dropout}}{The share of hidden units that each training step drops.}
 \item{\code{network}}{A network from the \verb{net_*()} functions, in place of those three.}
 \item{\code{inputs}}{\code{"auto"} scales predictors robustly, clips them softly and learns a scale for
-each. \code{"standardize"} only centres and scales.}
+each. \code{"standardize"}, the default for a linear network, only centres and scales.}
 \item{\code{numeric_embedding}}{The number of learnt periodic features for each numeric predictor.}
 \item{\code{pilot_variance}}{The mean variance that a density network is held to, in place of its
 pilot ensemble's error.}
@@ -120,6 +121,18 @@ treated as numbers. A missing predictor is imputed and marked for the network, a
 has no influence. A row with a missing outcome is dropped with a message. An infinite value is an
 error. So is an outcome of strings that are all numbers, or mostly distinct: use \code{\link[=as.numeric]{as.numeric()}} or
 \code{\link[=factor]{factor()}}.
+
+A column with a class is read through its own methods, or refused. New data is converted to the units
+of training, and the geometry of an sf data frame is left out.
+
+Copied rows are merged, so that none is left out while its copy trains. Whole-number weights count
+rows: a frequency table gives the fit of its expanded rows. Identical rows stay separate where
+chance explains them, as when every column has few values.
+
+A term's summaries of the rows, as in \code{I(x - mean(x))}, keep their values from training. A term or a
+step that reads other rows, such as a lag, is refused: make it a column of the data. One that
+makes predictors from the outcome, such as \code{ave(y, g)}, leaves the fit without out-of-bag results or
+intervals.
 
 A recipe's step on the outcome needs \code{skip = TRUE}, and predictions are then on the new scale.
 A step that reorders the rows needs it too, and cannot go with \code{weights}, \code{offset} or groups.

@@ -43,8 +43,8 @@ The default is all that vary.}
 
 \item{sample_rows}{The most rows to average over. A fixed sample is drawn from longer data.}
 
-\item{weights}{The rows' case weights. The default computes them from \code{data} as the fit did, and
-counts each row once if the fit had a vector or \code{data} lacks their columns.}
+\item{weights}{The rows' case weights. The default is the fit's own for the training data. For other
+rows it computes them as the fit did, or if \code{data} lacks their columns, counts each row once.}
 
 \item{offset}{The rows' offset, if the fit's \code{offset} was a vector.}
 

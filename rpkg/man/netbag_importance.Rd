@@ -59,9 +59,8 @@ The band shows how the rise varies across members. Correlated predictors stand i
 so shuffle them together, as a group.
 
 Predictors that are made from one variable alone, such as \code{x} and \code{I(x^2)} or a factor's dummies,
-are shuffled together under its name. One that is made from several, such as \code{x:z}, is shuffled on
-its own and stays as it is while \code{x} is shuffled, so \code{x} then shows only part of its importance.
-A network needs no such terms.
+are shuffled together under its name. With a term such as \code{x:z} beside them, \code{x} and \code{z} cannot
+be shuffled apart, and get one row, \code{x & z}. A network needs no such terms.
 }
 \examples{
 fit <- netbag(mpg ~ ., data = mtcars, times = 20)

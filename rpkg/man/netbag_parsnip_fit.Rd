@@ -21,8 +21,9 @@ regression and classification. Both fit an ensemble, and take case weights.
 \details{
 Their main arguments have the names of \code{\link[=netbag]{netbag()}}'s options, and one that is not given takes
 netbag's default. Any other option, such as \code{times}, \code{family} or \code{network}, is an engine
-argument. The main arguments come with ranges for tuning. Factors and missing values reach netbag
-as they are, and predictors need no scaling.
+argument. The main arguments come with ranges for tuning, and so do \code{batch_size},
+\code{momentum} and \code{stop_iter}. \code{penalty} and \code{dropout} may be set together. Factors and missing values
+reach netbag as they are, and predictors need no scaling.
 
 The types of prediction are \code{"numeric"}, \code{"class"}, \code{"prob"}, \code{"conf_int"}, \code{"pred_int"} (for
 regression) and \code{"raw"}, whose \code{opts} go to \code{\link[=predict.netbag]{predict.netbag()}}.

@@ -23,8 +23,8 @@ the old file whole. \code{\link[=saveRDS]{saveRDS()}} works on a fit too, but on
 }
 \details{
 A formula's transformations and a recipe are saved for R alone: another host must give the
-processed columns. They are R code, so load only a file that you would trust \code{\link[=readRDS]{readRDS()}} with.
-Members that were kept in a folder stay there.
+processed columns, and say that it does. They are R code, so load only a file that you would trust
+\code{\link[=readRDS]{readRDS()}} with. Members that were kept in a folder stay there.
 }
 \examples{
 fit <- netbag(mpg ~ ., data = mtcars, times = 5)

@@ -14,7 +14,8 @@
   member = NULL,
   across = NULL,
   offset = NULL,
-  control = NULL
+  control = NULL,
+  newdata
 )
 }
 \arguments{
@@ -30,6 +31,7 @@ and any other fit answers for its training rows, out of bag.}
    \code{"numeric"} \tab \code{.pred} \cr
    \code{"class"} \tab \code{.pred_class} \cr
    \code{"prob"} \tab \verb{.pred_<class>} for each class \cr
+   \code{"response"} \tab As \code{"numeric"}, or for classes, as \code{"prob"} \cr
    \code{"pred_int"} \tab \code{.pred_lower}, \code{.pred_upper}: a conformal interval for a new outcome \cr
    \code{"conf_int"} \tab \code{.pred_lower}, \code{.pred_upper}: an interval for the mean, or each probability \cr
    \code{"quantile"} \tab \code{.pred_quantile}, a \code{\link[hardhat:quantile_pred]{hardhat::quantile_pred()}} column \cr
@@ -60,6 +62,8 @@ column is a rows x members matrix.}
 \item{offset}{The new rows' offset, if the fit's \code{offset} was a vector.}
 
 \item{control}{How to run: see \code{\link[=netbag_control]{netbag_control()}}.}
+
+\item{newdata}{Another name for \code{new_data}.}
 }
 \value{
 A tibble, or for \code{"members"} a matrix or an array.

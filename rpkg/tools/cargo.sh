@@ -24,6 +24,11 @@ command -v cargo >/dev/null || fail "netbag needs cargo: install Rust from https
 cargo --version
 rustc --version
 
+# DESCRIPTION names the least version. cargo would only say so after reading every crate.
+least=$(sed -n 's/.*rustc >= 1\.\([0-9]*\).*/\1/p' ../DESCRIPTION)
+found=$(rustc --version | sed 's/^rustc 1\.\([0-9]*\).*/\1/')
+[ "$found" -ge "$least" ] || fail "netbag needs rustc 1.$least or later, and this is 1.$found: run 'rustup update'"
+
 if [ -n "${LIBTORCH:-}" ] && [ ! -f "$LIBTORCH/include/torch/csrc/api/include/torch/torch.h" ]; then
   fail "LIBTORCH is '$LIBTORCH', which holds no libtorch. Name the folder that has its include/ and lib/," \
     "or unset LIBTORCH to install without the torch engine"
@@ -53,8 +58,11 @@ if [ "$sources" = staged ] && [ -f staged/vendor.tar.xz ]; then
   rm -rf "$target/vendor"
   tar -xJf staged/vendor.tar.xz -C "$target"
   set -- "$@" --offline --config "$target/vendor/config.toml"
+  # A package may write nothing in the user's home, and cargo keeps its locks in this folder.
+  export CARGO_HOME="$(cd "$target" && pwd)/cargo-home"
 fi
-[ -z "${_R_CHECK_LIMIT_CORES_:-}" ] || set -- "$@" --jobs 2
+# A package's build may take two cores, unless its user allows more.
+[ "$sources" != staged ] || set -- "$@" --jobs "${CARGO_BUILD_JOBS:-2}"
 
 # rustc writes the list only when it compiles, so the list is kept with what it compiled.
 native_libs=$("$R_HOME/bin/Rscript" --vanilla -e "cat(normalizePath(commandArgs(TRUE), '/'))" "$target")/native-libs

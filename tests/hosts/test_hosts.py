@@ -2,7 +2,8 @@
 
 The table is 120 x 4 doubles, column by column: two numbers, a factor's codes and the outcome.
 `HOST fit TABLE MODEL` saves a model. `HOST predict TABLE MODEL...` prints each model's predictions by
-member, as doubles, row by row.
+member, as doubles, row by row. R also has `transform TABLE RECIPE FORMULA`, which saves two models that
+transform their columns.
 """
 
 import os
@@ -44,3 +45,18 @@ class Hosts(unittest.TestCase):
         for reader, answer in answers.items():
             for model, got in zip(models, answer.reshape(3, 120, 3), strict=True):
                 np.testing.assert_array_equal(got, expected, f"{reader} reading {model.name}'s model")
+
+    def test_a_model_that_r_transforms_takes_only_prepared_columns(self):
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        table = np.random.default_rng(1).normal(size=(120, 4))
+        table.T.tofile(folder / "table")
+        run("r", "transform", folder / "table", folder / "recipe", folder / "formula")
+        recipe, formula = (Ensemble.load(folder / name) for name in ("recipe", "formula"))
+        x = table[:, :2]
+        for model, rows in [(recipe, view(x, ["a", "b"])), (recipe, x), (formula, x)]:
+            self.assertRaisesRegex(Exception, "set `prepared`", model.predict, rows)
+            self.assertTrue(np.isfinite(model.predict(rows, prepared=True)).all())
+        self.assertRaisesRegex(Exception, "no column `exp", formula.predict, view(x, ["a", "b"]))
+        np.testing.assert_array_equal(
+            formula.predict(view(x, ["exp(a)", "b"])), formula.predict(x, prepared=True)
+        )

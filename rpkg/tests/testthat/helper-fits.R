@@ -50,3 +50,17 @@ wait_for <- function(condition, process) {
     Sys.sleep(0.02)
   }
 }
+
+# Independent normal columns, `y` among them.
+noise <- function(rows, columns, seed = 1) {
+  data <- withr::with_seed(seed, as.data.frame(matrix(stats::rnorm(rows * columns), rows)))
+  stats::setNames(data, c("y", paste0("x", seq_len(columns - 1))))
+}
+
+r_squared <- function(fit) summary(fit)$out_of_bag$r_squared
+
+# Each row is predicted as it is among the others.
+expect_row_wise <- function(fit, data, rows = c(1, 7, nrow(data))) {
+  alone <- vapply(rows, function(row) stats::predict(fit, data[row, ])$.pred, 0)
+  testthat::expect_equal(alone, stats::predict(fit, data)$.pred[rows], tolerance = 1e-6)
+}

@@ -76,3 +76,14 @@ test_that("a printed network has the parameters of its fit", {
   fit <- fit_network(network, data)
   expect_output(print(network, data[1:3]), paste(summary(fit)$parameters, "parameters"))
 })
+
+test_that("nesting has a limit, and what is within it predicts and is saved", {
+  nested <- function(depth) Reduce(
+    function(inner, at) net_residual(inner), seq_len(depth), net_activation("tanh")
+  )
+  expect_failure_of(nested(40), "option", "nested more than 64 deep")
+  fit <- quick(mpg ~ ., mtcars, network = nested(20), hidden_units = NULL)
+  path <- withr::local_tempfile()
+  netbag_save(fit, path)
+  expect_identical(predict(netbag_load(path), mtcars), predict(fit, mtcars))
+})

@@ -46,3 +46,17 @@ test_that("c() refuses other fits and repeated members", {
   expect_failure_of(c(fit, quick(mpg ~ ., mtcars[-1, ], seed = 2)), "argument", "other data")
   expect_failure_of(c(fit, 1), "argument", "must come from netbag()")
 })
+
+test_that("density fits that were held to other variances are not joined", {
+  density <- function(...) quick(mpg ~ wt, mtcars, hidden_units = NULL, network = net_density(3, 3), ...)
+  expect_failure_of(
+    c(density(pilot_variance = 5), density(pilot_variance = 50, seed = 2)), "argument", "`pilot_variance`"
+  )
+  expect_failure_of(c(density(), density(pilot_variance = 50, seed = 2)), "argument", "`pilot_variance`")
+  expect_identical(c(density(), density(seed = 2))$about$members, 6)
+})
+
+test_that("growing stops at the limit on members", {
+  fit <- quick(mpg ~ wt, mtcars, times = 2, epochs = 1, hidden_units = 1)
+  expect_failure_of(netbag_grow(fit, mtcars, times = 1e5), "option", "the limit is 100000")
+})

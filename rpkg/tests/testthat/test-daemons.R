@@ -106,16 +106,28 @@ test_that("an interrupt keeps what has come back, frees the daemons, and growing
   local <- sized(10)
   log <- local_daemons(1)
   mark <- file.path(withr::local_tempdir(), "interrupted")
-  on_daemons("train_part", bquote(if (indices[1] == 4 && dir.create(.(mark), FALSE)) {
-    Sys.sleep(1)
-    tools::pskill(.(Sys.getpid()), tools::SIGINT)
-    Sys.sleep(600)
-  }))
+  on_daemons("train_part", bquote(if (indices[1] == 4 && dir.create(.(mark), FALSE)) Sys.sleep(60)))
+  # No signal is sent, since a suite that was started in the background would ignore it.
+  take <- take_part
+  local_mocked_bindings(take_part = function(pool, ...) {
+    take(pool, ...)
+    trained <<- pool$trained
+  })
+  count <- working_daemons
+  trained <- 0
+  local_mocked_bindings(working_daemons = function() {
+    if (trained == 4 && dir.exists(mark)) {
+      trained <<- 0
+      rlang::interrupt()
+    }
+    count()
+  })
   expect_warning(
     cut <- tryCatch(sized(10), netbag_interrupt = function(condition) condition$fit),
     "4 members finished"
   )
   expect_true(summary(cut)$interrupted)
+  local_mocked_bindings(working_daemons = count)
   expect_same_fit(netbag_grow(cut, data, 6), local)
 })
 

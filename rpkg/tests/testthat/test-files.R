@@ -45,3 +45,23 @@ test_that("a failed save leaves the old file whole", {
   expect_failure_of(netbag_save(fit, file.path(path, "inside")), "io", "could not write")
   expect_identical(predict(netbag_load(path), mtcars), predict(fit, mtcars))
 })
+
+test_that("a flipped bit in a fit's bytes is found on first use", {
+  fit <- quick(mpg ~ ., mtcars)
+  expected <- predict(fit, mtcars)
+  stored <- serialize(fit, NULL)
+  start <- grepRaw(fit$model[1:64], stored, fixed = TRUE)
+  for (at in start + round(seq(0, length(fit$model) - 1, length.out = 40))) {
+    damaged <- replace(stored, at, xor(stored[at], as.raw(4)))
+    expect_error(predict(unserialize(damaged), mtcars), class = "netbag_error_format")
+  }
+  changed <- fit
+  changed$model[length(fit$model) - 20] <- xor(fit$model[length(fit$model) - 20], as.raw(1))
+  expect_failure_of(fitted(changed), "format", "checksum")
+
+  whole <- unserialize(stored)
+  expect_same_fit(unserialize(stored), fit)
+  expect_false(.External(c_is_verified, whole$model))
+  expect_identical(predict(whole, mtcars), expected)
+  expect_true(.External(c_is_verified, whole$model))
+})

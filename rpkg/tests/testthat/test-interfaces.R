@@ -27,7 +27,7 @@ test_that("a recipe's steps, roles and case weights are used", {
   by_hand <- quick(y ~ a + log(b) + f, data, weights = b)
   expect_identical(predict(fit, data), predict(by_hand, data))
   expect_failure_of(predict(fit, data[-1]), "data", "the recipe could not process")
-  expect_warning(predict(fit, transform(data, f = "new")), "Novel level")
+  expect_warning(predict(fit, transform(data, f = "new")), "`f` has \"new\"")
   pooled <- quick(recipes::step_other(recipe, f, threshold = 0.33), data)
   expect_silent(predict(pooled, transform(data, f = "new")))
 })

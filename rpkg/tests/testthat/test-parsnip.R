@@ -81,3 +81,18 @@ test_that("tune_grid() tunes main arguments over their own ranges, and engine ar
   tuned <- tune::tune_grid(model, y ~ ., rsample::vfold_cv(data, 2), grid = grid)
   expect_identical(tune::select_best(tuned, metric = "rmse")$learn_rate, 0.02)
 })
+
+test_that("`penalty` goes with `dropout`, and `batch_size` has a range", {
+  model <- function(engine, ...) {
+    parsnip::set_engine(parsnip::mlp("regression", penalty = 0.1, dropout = 0.2, epochs = 2), engine, ...)
+  }
+  settings <- summary(parsnip::fit(model("netbag", times = 2, batch_size = 8), mpg ~ ., mtcars)$fit)$settings
+  expect_identical(c(settings$learning$network$dropout, settings$batch_size), c(0.2, 8))
+  flow <- workflows::workflow(mpg ~ ., model("netbag", times = 2))
+  expect_identical(
+    summary(hardhat::extract_fit_engine(parsnip::fit(flow, mtcars)))$settings$learning$network$dropout, 0.2
+  )
+  expect_error(parsnip::fit(model("nnet"), mpg ~ ., mtcars), "Both weight decay and dropout")
+  tuned <- hardhat::extract_parameter_dials(model("netbag", batch_size = hardhat::tune()), "batch_size")
+  expect_identical(unlist(dials::range_get(tuned), use.names = FALSE), c(16, 512))
+})

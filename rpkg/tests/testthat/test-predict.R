@@ -50,9 +50,9 @@ test_that("fitted values are out of bag, and are what predict() gives with no da
 test_that("a question that the fit cannot answer is an error", {
   fit <- quick(mpg ~ ., mtcars)
   expect_failure_of(predict(fit, mtcars, "prob"), "option", "needs a factor outcome")
-  expect_failure_of(predict(fit, mtcars, "response"), "option", "`type`")
+  expect_failure_of(predict(fit, mtcars, "link"), "option", "`type`")
   expect_failure_of(predict(fit, mtcars, "pred_int", level = 95), "option", "`level`")
-  expect_failure_of(predict(fit, newdata = mtcars), "argument", "use `new_data`")
+  expect_failure_of(predict(fit, mtcars, newdata = mtcars), "argument", "not both")
   expect_failure_of(predict(fit, 1:10), "data", "`new_data` must be a data frame")
 })
 

@@ -29,7 +29,7 @@ test_that("importance shuffles together the predictors made from one variable", 
   expect_identical(netbag_importance(fit, data), together)
   dummies <- quick(recipes::step_dummy(recipe_of(data), f), data)
   expect_setequal(netbag_importance(dummies, data)$variable, c("a", "b", "f"))
-  expect_setequal(netbag_importance(quick(y ~ a * b, data), data)$variable, c("a", "b", "a:b"))
+  expect_setequal(netbag_importance(quick(y ~ a * b + f, data), data)$variable, c("a & b", "f"))
 })
 
 test_that("augment() gives out-of-bag predictions only to the rows that they belong to", {

@@ -37,7 +37,7 @@ pub struct netbag_matrix {
     columns: usize,
     row_stride: isize,
     column_stride: isize,
-    /// NULL, or a name for each column. Where a model and new rows both have names, they match by name.
+    /// NULL, or a name for each column. An empty one is no name. Names that a model has too are honoured.
     names: *const *const c_char,
     /// NULL, or an entry for each column. A factor's values are positions among its levels, from 0.
     levels: *const netbag_levels,
@@ -186,7 +186,7 @@ pub unsafe fn strings<'a>(first: *const *const c_char, count: usize, name: &str)
 impl Checked<'_> {
     fn table(&self) -> Result<Table<'_>> {
         Table::new(memory::collect((0..self.matrix.columns).map(|at| Column {
-            name: self.names.get(at).copied(),
+            name: self.names.get(at).copied().filter(|name| !name.is_empty()),
             // SAFETY: the shape was checked when `self` was made.
             values: unsafe { self.matrix.column(at) },
             levels: self.levels.get(at).map(Vec::as_slice).filter(|levels| !levels.is_empty()),

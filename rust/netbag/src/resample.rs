@@ -80,6 +80,16 @@ impl Resample {
         if let Self::Inbag { counts } = self { Some(counts.len()) } else { None }
     }
 
+    /// Whether it is the scheme that chooses which rows are left out, so that copies must be kept together.
+    pub fn draws_rows(&self) -> bool {
+        !matches!(self, Self::Inbag { .. } | Self::None {})
+    }
+
+    /// Whether it draws rows one by one, so that the individuals that a weight counts can part.
+    pub fn draws_single_rows(&self) -> bool {
+        self.draws_rows() && !matches!(self, Self::Blocks { .. } | Self::Groups { .. })
+    }
+
     /// Whether members have rows on which to stop early.
     pub fn validates(&self) -> bool {
         match self {

@@ -4,6 +4,8 @@ use std::sync::OnceLock;
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use crate::{Result, memory};
+
 /// The mean of (value, weight) pairs; NaN when there are none.
 pub fn weighted_mean(pairs: impl Iterator<Item = (f64, f64)>) -> f64 {
     let (sum, total) =
@@ -55,6 +57,32 @@ pub fn quartiles(pairs: &mut [(f64, f64)]) -> [f64; 3] {
     let (below, median, above) = pairs.select_nth_unstable_by(middle, by_value);
     let ranked = |pairs: &mut [(f64, f64)], rank| pairs.select_nth_unstable_by(rank, by_value).1.0;
     [ranked(below, lower), median.0, ranked(above, upper - middle - 1)]
+}
+
+/// The [`moments`] of the values that lie within ten robust deviations of the median. On most data that is all of them.
+pub fn moments_without_outliers(pairs: impl Iterator<Item = (f64, f64)> + Clone) -> Result<(f64, f64)> {
+    /// Ten times what takes the median absolute deviation to a normal's standard deviation.
+    const REACH: f64 = 14.826;
+    let mut scratch = memory::collect(pairs.clone())?;
+    let median = quartiles(&mut scratch)[1];
+    // Where most rows share one value, only the others say how far is usual.
+    scratch.retain(|pair| pair.0 != median);
+    scratch.iter_mut().for_each(|pair| pair.0 = (pair.0 - median).abs());
+    let reach = if scratch.is_empty() { 0.0 } else { REACH * quartiles(&mut scratch)[1] };
+    Ok(moments(pairs.filter(move |pair| (pair.0 - median).abs() <= reach)))
+}
+
+/// As many equally weighted values as there are sorted pairs, with the same quantiles. Equal weights change nothing.
+pub fn equally_weighted(sorted: &[(f64, f64)]) -> impl Iterator<Item = f64> {
+    let mean_weight = mean(sorted.iter().map(|pair| pair.1));
+    let (mut at, mut below) = (0, 0.0);
+    (0..sorted.len()).map(move |rank| {
+        while at + 1 < sorted.len() && below + sorted[at].1 < (rank as f64 + 0.5) * mean_weight {
+            below += sorted[at].1;
+            at += 1;
+        }
+        sorted[at].0
+    })
 }
 
 /// The multiple of a deviation, estimated from `count` values, that spans a central `level`.

@@ -47,7 +47,7 @@ TEST(an_unseen_level_warns_and_counts_as_missing) {
     CHECK(warnings == NULL);
     rows.x.rows = 2;
     OK(netbag_ensemble_predict(ensemble, &rows, NULL, NULL, got, 2, &warnings, &error));
-    SAYS(warnings, "`town` has levels not seen in training");
+    SAYS(warnings, "not seen in training are treated as missing: column `town`");
     CHECK(got[0] == got[1]);
     netbag_ensemble_free(ensemble);
 }

@@ -11,6 +11,7 @@ use extendr_api::CanBeNA;
 use netbag::config::{Control, Options};
 use netbag::ensemble::{
     self, EffectsQuery, Ensemble, HISTORY_COLUMNS, ImportanceQuery, NewRows, Output, Query, Request, Source,
+    Transformation,
 };
 use netbag::job::Job;
 use netbag::network::Block;
@@ -57,13 +58,16 @@ pub fn work_for(verb: &str, arguments: View) -> Result<Work> {
         "history" => with_model(arguments, |model, _| history_reply(|| model.history())),
         // Row by row.
         "observed" => with_model(arguments, |model, _| Reply::with(&(), numbers_for_r(model.observed()?))),
+        "case_weights" => {
+            with_model(arguments, |model, _| Reply::with(&(), numbers_for_r(model.case_weights()?)))
+        }
         "save" => save(arguments),
         "verify" => verify(arguments),
         _ => bail!(Internal, "there is no verb `{verb}`"),
     }
 }
 
-/// R has held a fit's bytes since they were written or verified.
+/// R passes only bytes that it has had verified, or that the runtime wrote.
 fn open(bytes: Bytes) -> Result<Ensemble> {
     Ensemble::from_bytes(bytes, Trust::Verified)
 }
@@ -93,15 +97,16 @@ fn with_model(
     Ok(Work::long(move |job| work(open(bytes)?, job)))
 }
 
-/// `data`, `options`, `default_seed`, and perhaps `rows`.
+/// `data`, `options`, `default_seed`, and perhaps `rows` and `outcome_seen_by`.
 fn with_request(arguments: View, work: fn(Request, Job) -> Result<Reply>) -> Result<Work> {
     let options: Options = parse(arguments.get("options"))?;
     let (data, rows) = (Data::read(arguments.get("data"))?, Rows::optional(arguments.get("rows"))?);
     let default_seed = arguments.count("default_seed")? as u64;
+    let outcome_seen_by = arguments.get("outcome_seen_by").texts().flatten().next();
     Ok(Work::long(move |job| {
-        let data = &data.dataset()?;
+        let (data, outcome_seen_by) = (&data.dataset()?, outcome_seen_by.as_deref());
         Rows::lend(rows.as_ref(), |ahead| {
-            work(Request { ahead, default_seed, ..Request::new(data, &options) }, job)
+            work(Request { ahead, default_seed, outcome_seen_by, ..Request::new(data, &options) }, job)
         })
     }))
 }
@@ -200,23 +205,27 @@ fn effects(arguments: View) -> Result<Work> {
     })
 }
 
-/// `model`, `host` and `path`. The bytes are verified, or damage would get a fresh checksum.
+/// `model`, `host`, `path` and perhaps `transformation`. The bytes are verified, or damage would get a fresh checksum.
 fn save(arguments: View) -> Result<Work> {
     let (bytes, host) = (arguments.get("model").bytes()?, arguments.get("host").bytes()?);
     let path = PathBuf::from(arguments.text("path")?);
+    let transformation = match arguments.get("transformation").texts().flatten().next().as_deref() {
+        Some("recipe") => Some(Transformation::Recipe),
+        other => other.map(|_| Transformation::Formula),
+    };
     Ok(Work::long(move |_| {
         let mut model = Ensemble::from_bytes(bytes, Trust::Verify)?;
+        model.set_transformation(transformation);
         model.host = memory::Array::from_bytes(host)?;
         Reply::of(&model.save(&path)?)
     }))
 }
 
-/// `model`, the bytes of the file at `path`. The payload is the host's part of them.
+/// `model`, the bytes of what `origin` names. The payload is the host's part of them.
 fn verify(arguments: View) -> Result<Work> {
-    let (bytes, path) = (arguments.get("model").bytes()?, arguments.text("path")?);
+    let (bytes, origin) = (arguments.get("model").bytes()?, arguments.text("origin")?);
     Ok(Work::long(move |_| {
-        let model =
-            Ensemble::from_bytes(bytes, Trust::Verify).map_err(|error| error.within(format!("`{path}`")))?;
+        let model = Ensemble::from_bytes(bytes, Trust::Verify).map_err(|error| error.within(origin))?;
         Reply::with(&about(&model), Payload::Bytes(model.host.to_vec()))
     }))
 }

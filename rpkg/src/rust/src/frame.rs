@@ -17,6 +17,7 @@ pub struct Vector {
 impl Vector {
     /// Reads a whole vector, or the given run of a matrix.
     fn read(view: View, run: std::ops::Range<usize>, name: Option<String>, role: &str) -> Result<Self> {
+        view.check_is_plain(name.as_deref().unwrap_or(role))?;
         let levels: Option<Vec<_>> = view
             .inherits("factor")
             .then(|| view.levels().texts().map(|level| level.unwrap_or_else(|| "<NA>".to_owned())).collect());

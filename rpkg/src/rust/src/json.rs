@@ -2,7 +2,7 @@
 
 use extendr_api::prelude::{Attributes, List, Rbool, Robj, Rstr, Strings};
 use extendr_api::{CanBeNA, Logicals};
-use netbag::{Result, bail, config, ensure};
+use netbag::{Error, Kind, Result, bail, config, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -21,9 +21,6 @@ const ARRAYS: [&str; 10] = [
     "shared",
     "variables",
 ];
-
-/// As deep as the parser will go.
-const MOST_DEPTH: usize = 128;
 
 /// Reads options from a named list, in which NULL means absent. A matrix is an array of its columns.
 pub fn parse<T: DeserializeOwned>(list: View) -> Result<T> {
@@ -59,8 +56,9 @@ fn write_all<T>(
 }
 
 fn write(value: View, key: &str, is_array: bool, depth: usize, json: &mut String) -> Result<()> {
-    ensure!(depth < MOST_DEPTH, Option, "`{key}` is nested more than {MOST_DEPTH} deep");
+    ensure!(depth <= config::MOST_NESTING, Option, "{}", config::too_deep());
     ensure!(!value.inherits("factor"), Option, "`{key}` cannot be a factor: use as.character() or a number");
+    value.check_is_plain(key).map_err(|error| Error::new(Kind::Option, error.message))?;
     let elements = value.elements();
     match elements {
         Elements::List if value.names().given().is_some() => return write_object(value, depth, json),

@@ -57,9 +57,9 @@ pub fn work_for(verb: &str, arguments: View) -> Result<Work> {
             })
         }
         "verify" => {
-            let path = arguments.text("path")?;
+            let origin = arguments.text("origin")?;
             with_fit(arguments, Trust::Verify, move |fit| {
-                Reply::of(&about(&fit.map_err(|error| error.within(format!("`{path}`")))?))
+                Reply::of(&about(&fit.map_err(|error| error.within(origin))?))
             })
         }
         _ => bail!(Internal, "there is no verb `sequence_{verb}`"),

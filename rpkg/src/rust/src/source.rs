@@ -83,6 +83,7 @@ fn numbers(vector: View, side: &str) -> Result<Vec<f64>> {
         Data,
         "the {side} is a factor: give its ids, by as.integer() on shared levels"
     );
+    vector.check_is_plain(side)?;
     match vector.elements() {
         Elements::Null => Ok(Vec::new()),
         Elements::Doubles(values) => memory::collect(values.iter().copied()),

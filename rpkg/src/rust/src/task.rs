@@ -112,8 +112,8 @@ impl Task {
             Some(Payload::Trainer(trainer)) => {
                 return Ok(list!(value = value, payload = ExternalPtr::new(trainer.clone())).into());
             }
-            Some(Payload::File(writer)) => ("raw", writer.size()),
-            Some(Payload::Stored(_, size)) => ("raw", *size),
+            Some(Payload::File(writer)) => ("model", writer.size()),
+            Some(Payload::Stored(_, size)) => ("model", *size),
             Some(Payload::Bytes(bytes)) => ("raw", bytes.len()),
             Some(Payload::Numbers(numbers)) => ("double", numbers.len()),
         };

@@ -247,7 +247,9 @@ pub unsafe extern "C" fn netbag_r_learn(trainer: SEXP, verb: SEXP, batch: SEXP) 
     let [trainer, verb, batch] = [trainer, verb, batch].map(|argument| unsafe { View::new(argument) });
     let loss = catch_panic(|| {
         let Some(trainer) = shared(trainer) else { return Ok(None) };
-        let (mut trainer, batch) = (lock(&trainer), Data::read(batch)?);
+        // The long way turns columns of other classes into numbers.
+        let Ok(batch) = Data::read(batch) else { return Ok(None) };
+        let mut trainer = lock(&trainer);
         let verb = verb.texts().flatten().next().unwrap_or_default();
         trainer.is_short(batch.rows.x.rows()).then(|| use_batch(&mut trainer, &verb, batch)).transpose()
     });

@@ -2,15 +2,19 @@
 //!
 //! extendr enters each object that it touches in a table that only grows, which a wide data frame
 //! or a long training loop would show as a leak. A view needs no entry, as its parent protects it.
+//!
+//! Nothing here lets R allocate, since that can fail with a jump. `init.c` expands lazy vectors beforehand.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_int, c_void};
 
+use encoding_rs::WINDOWS_1252;
 use extendr_api::prelude::{GetSexp, Robj};
 use extendr_ffi::{
-    INTEGER, R_CHAR, R_ClassSymbol, R_DimNamesSymbol, R_DimSymbol, R_LevelsSymbol, R_NaString, R_NamesSymbol,
-    R_NilValue, RAW, REAL, Rf_getAttrib, Rf_xlength, SEXP, SEXPTYPE, STRING_ELT, TYPEOF, VECTOR_ELT,
+    R_CHAR, R_ClassSymbol, R_DimNamesSymbol, R_DimSymbol, R_LevelsSymbol, R_NaString, R_NamesSymbol,
+    R_NilValue, Rf_getAttrib, Rf_xlength, SEXP, SEXPTYPE, STRING_ELT, TYPEOF, VECTOR_ELT,
 };
-use netbag::{Result, error};
+use netbag::data::MOST_ROWS;
+use netbag::{Result, bail, ensure, error};
 
 /// R's missing integer or logical.
 pub const NA_INTEGER: i32 = i32::MIN;
@@ -20,7 +24,7 @@ const LATIN1: c_int = 2;
 #[expect(improper_ctypes, reason = "SEXP is an opaque pointer")]
 unsafe extern "C" {
     fn Rf_getCharCE(string: SEXP) -> c_int;
-    fn Rf_translateCharUTF8(string: SEXP) -> *const c_char;
+    fn DATAPTR_OR_NULL(vector: SEXP) -> *const c_void;
 }
 
 /// The elements of a vector. They last as long as the call, or the task, that the vector was passed to.
@@ -33,6 +37,8 @@ pub enum Elements {
     Bytes(&'static [u8]),
     Strings,
     List,
+    /// A lazy vector, such as `1:1e11`, that was too long to expand.
+    TooLong,
     Other,
 }
 
@@ -64,26 +70,49 @@ impl View {
     }
 
     pub fn elements(self) -> Elements {
-        // SAFETY: each accessor is used on its own type, and gives `len` elements. An empty vector's
-        // pointer is not aligned, so it is never made into a slice.
-        unsafe {
-            let len = self.len();
-            macro_rules! slice {
-                ($first:ident) => {
-                    if len == 0 { &[] } else { std::slice::from_raw_parts($first(self.0), len) }
-                };
-            }
-            match TYPEOF(self.0) {
-                SEXPTYPE::NILSXP => Elements::Null,
-                SEXPTYPE::LGLSXP => Elements::Logicals(slice!(INTEGER)),
-                SEXPTYPE::INTSXP => Elements::Integers(slice!(INTEGER)),
-                SEXPTYPE::REALSXP => Elements::Doubles(slice!(REAL)),
-                SEXPTYPE::RAWSXP => Elements::Bytes(slice!(RAW)),
-                SEXPTYPE::STRSXP => Elements::Strings,
-                SEXPTYPE::VECSXP => Elements::List,
-                _ => Elements::Other,
-            }
+        // SAFETY: any object has a type.
+        let elements = match unsafe { TYPEOF(self.0) } {
+            SEXPTYPE::NILSXP => Some(Elements::Null),
+            SEXPTYPE::LGLSXP => self.slice().map(Elements::Logicals),
+            SEXPTYPE::INTSXP => self.slice().map(Elements::Integers),
+            SEXPTYPE::REALSXP => self.slice().map(Elements::Doubles),
+            SEXPTYPE::RAWSXP => self.slice().map(Elements::Bytes),
+            SEXPTYPE::STRSXP => Some(Elements::Strings),
+            SEXPTYPE::VECSXP => Some(Elements::List),
+            _ => Some(Elements::Other),
+        };
+        elements.unwrap_or(Elements::TooLong)
+    }
+
+    /// A read-only pointer, since asking for a writable one makes R copy a shared vector. `T` is the vector's type.
+    fn slice<T>(self) -> Option<&'static [T]> {
+        // An empty vector's pointer is not aligned.
+        if self.len() == 0 {
+            return Some(&[]);
         }
+        // SAFETY: this is an atomic vector, whose pointer is null or leads to `len` elements.
+        unsafe {
+            let first = DATAPTR_OR_NULL(self.0).cast::<T>();
+            (!first.is_null()).then(|| std::slice::from_raw_parts(first, self.len()))
+        }
+    }
+
+    /// Refuses a vector whose storage may not be what it stands for, as an integer64's is not.
+    pub fn check_is_plain(self, name: &str) -> Result<()> {
+        const AS_STORED: [&str; 6] = ["AsIs", "ts", "mts", "matrix", "array", "table"];
+        let is_as_stored =
+            |class: Option<String>| class.is_some_and(|class| AS_STORED.contains(&class.as_str()));
+        if self.is_numeric() && !self.inherits("factor") && !self.class().texts().all(is_as_stored) {
+            let class = self.class().texts().flatten().next().unwrap_or_default();
+            bail!(Data, "`{name}` is of class {class}: make it plain numbers first, with as.numeric()");
+        }
+        ensure!(
+            !matches!(self.elements(), Elements::TooLong),
+            Data,
+            "`{name}` has {} elements, and the limit is {MOST_ROWS}",
+            self.len()
+        );
+        Ok(())
     }
 
     /// Whether it holds doubles or integers. Unlike [`Self::elements`], this never makes R expand a vector.
@@ -114,11 +143,14 @@ impl View {
 
     /// Those strings in UTF-8.
     pub fn texts(self) -> impl Iterator<Item = Option<String>> {
-        // SAFETY: R's strings end in a zero, and translating from Latin-1 cannot fail.
+        // SAFETY: R's strings end in a zero.
         self.strings().map(|text| unsafe {
-            let text = text?;
-            let first = if Rf_getCharCE(text) == LATIN1 { Rf_translateCharUTF8(text) } else { R_CHAR(text) };
-            Some(escape_invalid(CStr::from_ptr(first).to_bytes()))
+            let bytes = CStr::from_ptr(R_CHAR(text?)).to_bytes();
+            Some(match Rf_getCharCE(text?) {
+                // R reads its "latin1" as this.
+                LATIN1 => WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned(),
+                _ => escape_invalid(bytes),
+            })
         })
     }
 
@@ -152,6 +184,7 @@ impl View {
 
     /// The argument with this name, which must be one number.
     pub fn number(self, name: &str) -> Result<f64> {
+        self.get(name).check_is_plain(name)?;
         match self.get(name).elements() {
             Elements::Doubles(&[number]) => Ok(number),
             Elements::Integers(&[number]) if number != NA_INTEGER => Ok(number.into()),

@@ -2,6 +2,7 @@
 
 mod control;
 mod defaults;
+mod hints;
 mod limit;
 mod options;
 mod sequences;
@@ -10,5 +11,5 @@ mod settings;
 pub use control::{Control, EngineChoice, Keep, Precision};
 pub use defaults::Size;
 pub use limit::Limit;
-pub use options::{Options, parse};
+pub use options::{MOST_NESTING, Options, parse, too_deep};
 pub use settings::{Learning, Members, Settings, Stopping};

@@ -3,7 +3,7 @@
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::{Control, Limit};
+use super::{Control, Limit, hints};
 use crate::Result;
 use crate::data::Inputs;
 use crate::family::Family;
@@ -54,9 +54,36 @@ pub struct Options {
     pub control: Control,
 }
 
+/// The deepest that objects and arrays may lie inside each other. Reading them takes stack, which may be the host's.
+pub const MOST_NESTING: usize = 64;
+
+pub fn too_deep() -> String {
+    format!(
+        "the options are nested more than {MOST_NESTING} deep, which is about 20 residual blocks inside each other: \
+         put blocks side by side in a sequential one"
+    )
+}
+
+fn nesting(json: &str) -> usize {
+    let (mut depth, mut deepest, mut is_quoted) = (0usize, 0, false);
+    let mut bytes = json.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_quoted = !is_quoted,
+            b'{' | b'[' if !is_quoted => depth += 1,
+            b'}' | b']' if !is_quoted => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
 /// Parses a JSON object of options. An error names the option.
 pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
     ensure!(json.trim_start().starts_with('{'), Option, "options must be one JSON object");
+    ensure!(nesting(json) <= MOST_NESTING, Option, "{}", too_deep());
     let mut reader = serde_json::Deserializer::from_str(json);
     let not_json = |cause: &serde_json::Error| error!(Option, "the options are not valid JSON: {cause}");
     let parsed = serde_path_to_error::deserialize(&mut reader).map_err(|failure| {
@@ -70,6 +97,8 @@ pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
         // Most users never see the JSON, so its lines and Rust's types would mean nothing to them.
         let text = cause.to_string();
         let text = text.rsplit_once(" at line ").map_or(text.as_str(), |(text, _)| text);
+        let hinted = hints::for_unknown_name(text);
+        let text = hinted.as_deref().unwrap_or(text);
         let plain = [
             ("unknown field", "unknown option"),
             ("unknown variant", "unknown choice"),

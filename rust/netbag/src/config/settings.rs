@@ -118,10 +118,22 @@ impl Options {
         Ok(())
     }
 
+    /// For an ensemble that is grown or joined.
+    pub fn check_total(members: usize) -> Result<()> {
+        ensure!(
+            members <= MOST_MEMBERS,
+            Option,
+            "the ensemble would have {members} members, and the limit is {MOST_MEMBERS}: lower `times`"
+        );
+        Ok(())
+    }
+
     /// The settings of an ensemble. `inferred` is the family that the outcome suggests.
     pub fn settings(&self, size: Size, inferred: Family) -> Result<Settings> {
         self.resample().check()?;
-        let inputs = self.inputs.unwrap_or_default();
+        // Clipping would bend a linear model.
+        let is_linear = self.network()?.is_linear() && self.numeric_embedding.is_none_or(|size| size == 0);
+        let inputs = self.inputs.unwrap_or(if is_linear { Inputs::Standardize } else { Inputs::Auto });
         let learning = self.learning(inferred, inputs)?;
         let embeds = inputs == Inputs::Auto;
         refuse(

@@ -1,9 +1,9 @@
 //! A table encoded under a schema.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::matching::Levels;
 use super::{Batch, Column, Encoding, Predictor, Rows, Schema, Table, Values, level_code};
 use crate::Result;
 use crate::job::Crew;
@@ -40,43 +40,25 @@ pub struct Matched<'a> {
 }
 
 impl Schema {
-    /// Matches by name where both sides have names, and by position otherwise.
-    pub fn match_table<'a>(&'a self, table: &'a Table) -> Result<Matched<'a>> {
-        let (predictors, columns) = (self.predictors(), table.columns());
-        let by_position = !self.named() || columns.iter().any(|column| column.name.is_none());
-        let in_order = columns.len() == predictors.len()
-            && (by_position
-                || predictors.iter().zip(columns).all(|(ours, theirs)| theirs.name == Some(&ours.name)));
-        if in_order {
-            let sources =
-                predictors.iter().zip(columns).map(|(predictor, column)| Source::new(predictor, column));
-            return Ok(Matched { schema: self, sources: try_collect(sources)? });
-        }
-        ensure!(
-            !by_position,
-            Data,
-            "the data has {} columns, but the model has {} predictors",
-            columns.len(),
-            predictors.len()
-        );
-        let mut by_name = HashMap::new();
-        for column in columns {
-            by_name.entry(column.name).and_modify(|only| *only = None).or_insert(Some(column));
-        }
-        let sources = predictors.iter().map(|predictor| match by_name.get(&Some(predictor.name.as_str())) {
-            Some(Some(column)) => Source::new(predictor, column),
-            Some(None) => bail!(Data, "two columns are named `{}`", predictor.name),
-            None => bail!(Data, "the data has no column `{}`", predictor.name),
-        });
+    /// With `takes_codes`, a factor may come without levels, coded by those of training.
+    pub fn match_table<'a>(&'a self, table: &'a Table, takes_codes: bool) -> Result<Matched<'a>> {
+        let pairs = self.predictors().iter().zip(self.columns_for(table.columns())?);
+        let sources = pairs.map(|(predictor, column)| Source::new(predictor, column, takes_codes));
         Ok(Matched { schema: self, sources: try_collect(sources)? })
     }
 }
 
 impl<'a> Source<'a> {
     #[inline(always)]
-    fn new(predictor: &'a Predictor, column: &Column<'a>) -> Result<Self> {
+    fn new(predictor: &'a Predictor, column: &Column<'a>, takes_codes: bool) -> Result<Self> {
         match (&predictor.levels, column.levels) {
             (None, None) => Ok(Self { values: column.values, codes: Vec::new() }),
+            (Some(_), None) if !takes_codes => bail!(
+                Data,
+                "column `{}` was a factor in training, and has no `levels`. Give them, or if its codes are those of \
+                 training, set `prepared` to true in the query",
+                predictor.name
+            ),
             _ => Self::of_factor(predictor, column),
         }
     }
@@ -85,14 +67,14 @@ impl<'a> Source<'a> {
         let Some(ours) = &predictor.levels else {
             bail!(Data, "column `{}` is a factor, but was numeric in training", predictor.name)
         };
-        let positions: HashMap<&str, usize> = match &predictor.encoding {
+        let mut levels = match &predictor.encoding {
             Encoding::Factor { seen, .. } => {
-                seen.iter().enumerate().map(|(at, &level)| (ours[level].as_str(), at)).collect()
+                Levels::new(seen.iter().enumerate().map(|(at, &level)| (ours[level].as_str(), at)))
             }
-            _ => ours.iter().map(|level| (level.as_str(), 0)).collect(),
+            _ => Levels::new(ours.iter().map(|level| (level.as_str(), 0))),
         };
         let code = |label: &'a String| Code {
-            position: positions.get(label.as_str()).map_or(f64::NAN, |&position| position as f64),
+            position: levels.position(label).map_or(f64::NAN, |position| position as f64),
             label,
             met_unseen: AtomicBool::new(false),
         };
@@ -186,29 +168,27 @@ impl Matched<'_> {
         )
     }
 
-    /// A sentence for each factor in which encoding met levels that training did not have.
+    /// One sentence, if encoding met levels that training did not have.
     pub fn warnings(&self) -> Vec<String> {
-        const SHOWN: usize = 5;
-        let warning = |(source, predictor): (&Source, &Predictor)| {
+        let unseen = |(source, predictor): (&Source, &Predictor)| {
             let unseen = source.codes.iter().filter(|code| code.met_unseen.load(Relaxed));
             let labels: Vec<_> = unseen.map(|code| format!("\"{}\"", code.label)).collect();
-            let more = if labels.len() > SHOWN {
-                format!(" and {} more", labels.len() - SHOWN)
-            } else {
-                String::new()
-            };
-            (!labels.is_empty()).then(|| {
-                let shown = labels[..labels.len().min(SHOWN)].join(", ");
-                format!(
-                    "column `{}` has levels not seen in training, treated as missing: {shown}{more}",
-                    predictor.name
-                )
-            })
+            (!labels.is_empty())
+                .then(|| format!("column `{}` has {}", predictor.name, first_few(&labels, 5, ", ")))
         };
         let factors =
             self.sources.iter().zip(self.schema.predictors()).filter(|(source, _)| !source.codes.is_empty());
-        factors.filter_map(warning).collect()
+        let columns: Vec<_> = factors.filter_map(unseen).collect();
+        let sentence = || {
+            format!("levels not seen in training are treated as missing: {}", first_few(&columns, 10, "; "))
+        };
+        Vec::from_iter((!columns.is_empty()).then(sentence))
     }
+}
+
+fn first_few(items: &[String], most: usize, separator: &str) -> String {
+    let shown = items[..items.len().min(most)].join(separator);
+    if items.len() > most { format!("{shown} and {} more", items.len() - most) } else { shown }
 }
 
 /// Rows of cells. A factor stays one code until its row is loaded, so levels cost no memory here.

@@ -84,7 +84,9 @@ impl Values<'_> {
     #[inline(always)]
     fn run_of(&self, rows: &[usize]) -> Option<&[u8]> {
         let (First::F64(first), 1, &[start, .., last]) = (self.first, self.stride, rows) else { return None };
-        let is_run = last < self.len && start + rows.len() == last + 1;
+        // A row may repeat, so the ends alone do not tell.
+        let is_run = last < self.len
+            && rows.iter().zip(start..).fold(true, |is_run, (&row, next)| is_run & (row == next));
         // SAFETY: the constructors' contract covers every row below `len`.
         is_run.then(|| unsafe {
             std::slice::from_raw_parts(first.add(start).cast(), rows.len() * size_of::<f64>())

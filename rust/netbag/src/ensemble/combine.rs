@@ -32,6 +32,7 @@ impl Ensemble {
     /// The indices of the first `times` members that this ensemble lacks.
     pub fn lacking(&self, times: usize) -> Result<Vec<u64>> {
         Options::check_times(times)?;
+        Options::check_total(self.trained().count() + times)?;
         let (first, trained) = (self.about.first, BTreeSet::from_iter(self.trained()));
         memory::collect(
             (first.index..).filter(|&index| !trained.contains(&MemberId { index, ..first })).take(times),
@@ -60,7 +61,7 @@ impl Ensemble {
         let identity = &self.about.identity;
         let keep = self.keep_for_growing(control)?;
         let grown = job.run(control.threads(), |crew| {
-            let prepared = Prepared::again(identity, data, crew)?;
+            let prepared = Prepared::again(self, data, crew)?;
             let (ahead, hash) = ahead
                 .map(|rows| prepare::ahead(rows, &identity.schema, &identity.outcome, crew))
                 .transpose()?
@@ -107,7 +108,12 @@ impl Ensemble {
         let mut merged = first.share()?;
         let mut trained = BTreeSet::from_iter(first.trained());
         for (place, other) in (2..).zip(others) {
-            if let Some(difference) = first.about.identity.difference(&other.about.identity) {
+            let other_variance = || {
+                merged.about.has_other_variance(&other.about).then(|| "options (`pilot_variance`)".to_owned())
+            };
+            if let Some(difference) =
+                first.about.identity.difference(&other.about.identity).or_else(other_variance)
+            {
                 bail!(Argument, "fit {place} has other {difference} than fit 1, so they cannot be joined");
             }
             if let Some(MemberId { seed, index }) = other.trained().find(|&id| !trained.insert(id)) {
@@ -121,6 +127,10 @@ impl Ensemble {
             if other.about.first.seed == merged.about.first.seed {
                 merged.about.first = merged.about.first.min(other.about.first);
             }
+            Options::check_total(trained.len())?;
+            merged.about.variance_is_given |= other.about.variance_is_given;
+            merged.about.outcome_seen_by =
+                merged.about.outcome_seen_by.or(other.about.outcome_seen_by.clone());
             merged.about.diverged.extend(&other.about.diverged);
             memory::reserve(&mut merged.members, other.members.len())?;
             merged.members.extend(other.members.iter().cloned());

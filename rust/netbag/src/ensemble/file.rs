@@ -16,10 +16,11 @@ impl Ensemble {
     /// each is freed as it is written.
     pub fn writer(&self) -> Result<Writer> {
         let mut writer = Writer::new(Contents::Ensemble, &Written::new(&self.about, &self.graph));
-        let Training { rows, observed, weights, resample } = self.training.clone();
+        let Training { rows, observed, weights, copies, resample } = self.training.clone();
         writer.vector("rows", rows);
         writer.matrix("observed", self.outcome().names.len(), [observed]);
         writer.vector("case_weights", weights);
+        writer.matrix("copies", 2, [copies]);
         writer.vector("scores", self.scores.clone());
         writer.vector("resample", resample);
         writer.vector("host", self.host.clone());
@@ -45,6 +46,7 @@ impl Ensemble {
         let training = Training {
             observed: reader.matrix("observed", rows.len(), model.identity.outcome.names.len())?,
             weights: reader.matrix("case_weights", rows.len(), 1)?,
+            copies: if model.identity.has_individuals { reader.array("copies")? } else { Default::default() },
             resample: reader.array("resample")?,
             rows,
         };
@@ -63,12 +65,13 @@ impl Ensemble {
 
     /// Whether every position that the arrays hold points at something.
     fn is_consistent(&self) -> bool {
-        let (identity, Training { rows, observed, .. }) = (&self.about.identity, &self.training);
+        let (identity, Training { rows, observed, copies, .. }) = (&self.about.identity, &self.training);
         let classes = self.outcome().classes.as_ref().map(|classes| 0.0..classes.len() as f64);
         let is_density = self.outcome().family() == crate::family::Family::Heteroscedastic;
         identity.rows.max(identity.ahead_rows) <= MOST_ROWS
             && (is_density || (self.about.held_variance.is_none() && self.about.calibration.is_none()))
-            && rows.iter().all(|&row| (row as usize) < identity.rows)
+            && rows.is_sorted()
+            && rows.iter().chain(copies.iter()).all(|&row| (row as usize) < identity.rows)
             && classes.is_none_or(|classes| observed.iter().all(|code| classes.contains(code)))
             && self
                 .members

@@ -10,6 +10,7 @@ mod importance;
 mod out_of_bag;
 mod predict;
 mod prepare;
+mod preprocessing;
 mod query;
 mod summary;
 mod tally;
@@ -24,6 +25,7 @@ pub use fit::{Request, begin, fit, plan};
 pub use importance::{Importance, ImportanceQuery, VariableGroup};
 pub use out_of_bag::Metrics;
 pub use predict::{NewRows, Output, Source};
+pub use preprocessing::Transformation;
 pub use query::{Across, Query, Type};
 pub(crate) use summary::history_of;
 pub use summary::{HISTORY_COLUMNS, MemberSummary, Summary};
@@ -47,6 +49,9 @@ struct Identity {
     /// The rows of the host's table, used or not.
     rows: usize,
     data_hash: u64,
+    /// Whether copies were merged or counts expanded. Fits that differ in this have other bags.
+    #[serde(default)]
+    has_individuals: bool,
     resample_hash: u64,
     keep: Keep,
     /// The rows given at fit time, when only predictions are kept.
@@ -71,6 +76,13 @@ struct About {
     batch_rows: usize,
     /// A density network's held variance, standardised.
     held_variance: Option<f64>,
+    /// Whether that came from `pilot_variance`, and not from a pilot ensemble.
+    #[serde(default)]
+    variance_is_given: bool,
+    /// The step of the host's preprocessing that made predictors from the outcomes of all training rows.
+    outcome_seen_by: Option<String>,
+    /// What the host that saved the model does to its columns first.
+    transformation: Option<Transformation>,
     /// A density network's variance v is reported as exp(a + b ln v).
     calibration: Option<(f64, f64)>,
     metrics: Metrics,
@@ -84,8 +96,19 @@ struct Training {
     /// Outcomes in the host's units, or codes of classes.
     observed: Array<f64>,
     weights: Array<f64>,
+    /// Pairs of a copied row and the row that stands for it, both in the host's table.
+    copies: Array<u32>,
     /// The resampling scheme as JSON, apart from the metadata since it can be as long as the data.
     resample: Array<u8>,
+}
+
+impl Training {
+    /// Gives each copied row the `width` numbers of the row that stands for it.
+    fn fill_in_copies(&self, numbers: &mut [f64], width: usize) {
+        for &[copy, first] in self.copies.as_chunks().0 {
+            numbers.copy_within(first as usize * width..(first as usize + 1) * width, copy as usize * width);
+        }
+    }
 }
 
 /// A fitted ensemble. It never changes, so threads can share it.
@@ -120,8 +143,8 @@ impl Identity {
         let differences = [
             (
                 "data",
-                (&self.schema, &self.outcome, self.rows, self.data_hash)
-                    != (&other.schema, &other.outcome, other.rows, other.data_hash),
+                (&self.schema, &self.outcome, self.rows, self.data_hash, self.has_individuals)
+                    != (&other.schema, &other.outcome, other.rows, other.data_hash, other.has_individuals),
             ),
             ("options (`resample`)", self.resample_hash != other.resample_hash),
             ("options (`keep`)", self.keep != other.keep),
@@ -129,6 +152,15 @@ impl Identity {
         ];
         let first = differences.iter().find(|difference| difference.1);
         self.settings.difference(&other.settings).or(first.map(|difference| difference.0.to_owned()))
+    }
+}
+
+impl About {
+    /// The pilots of two seeds differ by chance alone, which does not keep their fits apart.
+    fn has_other_variance(&self, other: &Self) -> bool {
+        let is_chance =
+            self.first.seed != other.first.seed && !self.variance_is_given && !other.variance_is_given;
+        self.held_variance != other.held_variance && !is_chance
     }
 }
 

@@ -13,7 +13,7 @@ const RESIDUAL_FLOOR: f64 = 1e-4;
 /// Out-of-bag errors, weighted by the case weights. With several outcomes, each is the mean over them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Metrics {
-    /// The rows that were out of bag at least once.
+    /// The individuals that were out of bag at least once.
     pub rows: usize,
     pub rmse: Option<f64>,
     pub mae: Option<f64>,
@@ -76,6 +76,10 @@ impl Ensemble {
 
     /// Works out all that depends on the whole set of members.
     pub(super) fn assess(&mut self) -> Result<()> {
+        if !self.is_honest_out_of_bag() {
+            (self.about.metrics, self.about.calibration, self.scores) = Default::default();
+            return Ok(());
+        }
         let mut sums = self.no_sums()?;
         self.members.iter().for_each(|member| self.add_out_of_bag(member, &mut sums));
         self.about.calibration = None;
@@ -88,14 +92,13 @@ impl Ensemble {
         let numeric = if outcome.classes.is_some() || metrics.rows == 0 { 0..0 } else { outcome.points() };
         let mut scores = memory::with_capacity(metrics.rows * numeric.len())?;
         for (at, point) in numeric.enumerate() {
-            scores.extend(
-                rows.clone().map(|row| (row.observed[at] - row.means[point]) / self.spread(row.means)),
-            );
-            let own = &mut scores[at * metrics.rows..];
-            let (mean, deviation) =
-                stats::moments(own.iter().zip(rows.clone()).map(|(&score, row)| (score, row.weight)));
+            let score =
+                |row: Scored| ((row.observed[at] - row.means[point]) / self.spread(row.means), row.weight);
+            let mut weighted = memory::collect(rows.clone().map(score))?;
+            let (mean, deviation) = stats::moments(weighted.iter().copied());
             metrics.score_sd.push(mean.hypot(deviation).min(f64::MAX));
-            own.sort_unstable_by(f64::total_cmp);
+            weighted.sort_unstable_by(|left, right| left.0.total_cmp(&right.0));
+            scores.extend(stats::equally_weighted(&weighted));
         }
         drop(rows);
         (self.about.metrics, self.scores) = (metrics, scores.into());
@@ -142,6 +145,7 @@ impl Ensemble {
 
     /// The out-of-bag metrics of the first 1, 2, ... members, at up to about a hundred sizes.
     pub fn error_curve(&self) -> Result<Vec<(usize, Metrics)>> {
+        self.require_honest_out_of_bag()?;
         let _mode = crate::job::FloatMode::enter();
         let (mut sums, mut curve, mut next) = (self.no_sums()?, Vec::new(), 1);
         for (size, member) in (1..).zip(&self.members) {

@@ -27,6 +27,8 @@ pub enum Type {
     States,
     Coefficients,
     Embedding,
+    /// "prob" for classes, and otherwise "numeric".
+    Response,
 }
 
 /// How terms, states and coefficients are given.
@@ -51,6 +53,9 @@ pub struct Query {
     pub across: Option<Across>,
     /// Whose embedding to give, from 1. Units mean different things in different members.
     pub member: Option<usize>,
+    /// The caller's word that the columns have been through the model's formula or recipe, and that codes without
+    /// levels are those of training.
+    pub prepared: bool,
     pub control: Control,
 }
 
@@ -120,7 +125,7 @@ impl Ensemble {
         let level = check_level(query.level)?;
         let points = || outcome.points().collect();
         let answer = match r#type {
-            Type::Numeric | Type::Prob => Answer::Columns(points(), Across::Mean),
+            Type::Numeric | Type::Prob | Type::Response => Answer::Columns(points(), Across::Mean),
             Type::Members => Answer::Columns(points(), Across::Members),
             Type::ConfInt => Answer::Columns(points(), Across::Band),
             Type::Class => Answer::Class,
@@ -149,6 +154,9 @@ impl Ensemble {
                 Answer::Embedding(member - 1)
             }
         };
+        if matches!(answer, Answer::Conformal(_) | Answer::Density | Answer::Columns(_, Across::Band)) {
+            self.require_honest_out_of_bag()?;
+        }
         let width = match &answer {
             Answer::Columns(columns, Across::Mean) => columns.len(),
             Answer::Columns(columns, Across::Band) => {

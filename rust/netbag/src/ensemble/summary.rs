@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Ensemble, Metrics};
+use super::{Ensemble, Metrics, Transformation};
 use crate::config::{Keep, Settings};
 use crate::data::Predictor;
 use crate::engine::Engine;
@@ -43,6 +43,13 @@ pub struct Summary<'a> {
     pub has_offset: bool,
     pub rows: usize,
     pub rows_used: usize,
+    /// The rows used that are copies of another.
+    pub copies: usize,
+    /// What is resampled: the rows used, less the copies, with counts expanded.
+    pub individuals: usize,
+    /// The step of the host's preprocessing that rules out out-of-bag results.
+    pub outcome_seen_by: Option<&'a str>,
+    pub transformation: Option<Transformation>,
     pub missing_outcomes: usize,
     pub seed: i64,
     pub resample: &'a str,
@@ -60,6 +67,8 @@ pub struct Summary<'a> {
     pub pieces: usize,
     pub keep: &'a Keep,
     pub kept_rows: usize,
+    /// Of levels in those rows that training lacked.
+    pub kept_warnings: &'a [String],
     /// A density network's held variance, in the outcome's units, and its calibration's intercept and slope.
     pub pilot_variance: Option<f64>,
     pub calibration: Option<(f64, f64)>,
@@ -98,6 +107,7 @@ impl Ensemble {
     pub fn summary(&self) -> Summary<'_> {
         let (about, identity, outcome) = (&self.about, &self.about.identity, self.outcome());
         let _mode = crate::job::FloatMode::enter();
+        let copies = self.training.copies.len() / 2;
         Summary {
             family: outcome.family(),
             outcomes: &outcome.names,
@@ -106,7 +116,11 @@ impl Ensemble {
             named: identity.schema.named(),
             has_offset: outcome.has_offset,
             rows: identity.rows,
-            rows_used: self.training.rows.len(),
+            rows_used: self.training.rows.chunk_by(u32::eq).count() + copies,
+            copies,
+            individuals: self.training.rows.len(),
+            outcome_seen_by: about.outcome_seen_by.as_deref(),
+            transformation: about.transformation,
             missing_outcomes: about.missing_outcomes,
             seed: about.first.seed as i64,
             resample: &about.resample,
@@ -127,6 +141,7 @@ impl Ensemble {
                 .max()
                 .unwrap_or(1),
             keep: &identity.keep,
+            kept_warnings: &about.ahead_warnings,
             kept_rows: identity.ahead_rows,
             pilot_variance: about.held_variance.map(|variance| variance * outcome.scale[0].powi(2)),
             calibration: about.calibration,
@@ -138,6 +153,14 @@ impl Ensemble {
         history_of(&self.members)
     }
 
+    /// The weight that each row of the training table had. That of a copy went to the row that it repeats.
+    pub fn case_weights(&self) -> Result<Vec<f64>> {
+        let mut weights = memory::filled(self.about.identity.rows, 0.0)?;
+        let rows = self.training.rows.iter().zip(self.training.weights.iter());
+        rows.for_each(|(&row, weight)| weights[row as usize] += weight);
+        Ok(weights)
+    }
+
     /// The outcomes of the training table, row by row, as numbers or codes. NaN for a row that was not used.
     pub fn observed(&self) -> Result<Vec<f64>> {
         let width = self.outcome().names.len();
@@ -145,6 +168,7 @@ impl Ensemble {
         for (&row, values) in self.training.rows.iter().zip(self.training.observed.chunks_exact(width)) {
             observed[row as usize * width..][..width].copy_from_slice(values);
         }
+        self.training.fill_in_copies(&mut observed, width);
         Ok(observed)
     }
 }

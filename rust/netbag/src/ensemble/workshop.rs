@@ -116,6 +116,7 @@ impl Workshop<'_> {
         learning.network = Block::Mlp { hidden_units, activation, dropout };
         about.identity.outcome.likelihood.family = Family::Gaussian;
         (about.identity.keep, about.identity.ahead_rows) = (Keep::Predictions, 0);
+        about.outcome_seen_by = None;
         let mut pilot = Ensemble::empty(about, density.training.clone())?;
 
         let members = PILOT_MEMBERS.min(self.resample.members().unwrap_or(PILOT_MEMBERS));

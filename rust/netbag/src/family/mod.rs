@@ -17,7 +17,7 @@ pub struct Likelihood {
     pub family: Family,
     /// Increasing levels, for the quantile family.
     pub quantile_levels: Vec<f64>,
-    /// Where Huber's loss turns linear, in standard deviations of the outcome.
+    /// Where Huber's loss turns linear, in standard deviations of the outcome without its outliers.
     pub huber_delta: f64,
 }
 
@@ -59,6 +59,11 @@ impl Family {
     /// Whether one network can fit several outcomes.
     pub fn takes_several(self) -> bool {
         matches!(self, Self::Gaussian | Self::Laplace | Self::Huber)
+    }
+
+    /// Whether its loss grows only linearly far out, so that an outlier has no more say than any other row.
+    pub fn is_robust(self) -> bool {
+        matches!(self, Self::Laplace | Self::Huber | Self::Quantile)
     }
 
     /// What a numeric outcome must be, if `value` is not that.

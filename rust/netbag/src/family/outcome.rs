@@ -39,6 +39,15 @@ impl Targets {
     pub fn row(&self, row: usize) -> &[f32] {
         &self.values[row * self.width..][..self.width]
     }
+
+    /// Brings outliers to within reach. A robust loss has the same gradient there, but its value no longer
+    /// drowns the gains that early stopping looks for, or passes for a member that ran away.
+    pub fn winsorize(&mut self) {
+        const REACH: f32 = 500.0;
+        for (row, &shift) in self.values.chunks_exact_mut(self.width).zip(&self.shifts) {
+            row.iter_mut().for_each(|value| *value = value.clamp(shift - REACH, shift + REACH));
+        }
+    }
 }
 
 impl Family {
@@ -154,9 +163,11 @@ impl Outcome {
         let mean = stats::moments(usable.pairs(y)).0;
         let (centre, scale) = match self.family().link() {
             Link::Identity => {
-                let (centre, scale) = stats::moments(
-                    usable.pairs(y).zip(offsets()).map(|((y, weight), offset)| (y - offset, weight)),
-                );
+                let pairs = usable.pairs(y).zip(offsets()).map(|((y, weight), offset)| (y - offset, weight));
+                let (centre, scale) = match self.family().is_robust() {
+                    true => stats::moments_without_outliers(pairs)?,
+                    false => stats::moments(pairs),
+                };
                 // The network's noise must vanish beside a constant outcome.
                 (
                     centre,

@@ -1,6 +1,6 @@
 //! What the operating system says of memory.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
@@ -18,21 +18,26 @@ pub fn default_limit() -> usize {
 
 /// The least headroom among the process's cgroup and those above it.
 ///
-/// sysinfo reads only the root group, which misses the limits that Slurm and systemd set. The page
-/// cache is not counted as used, since the kernel drops it before it kills anything.
+/// sysinfo reads only the root group, which misses the limits that Slurm and systemd set. The page cache is not
+/// counted as used, since the kernel drops it before it kills anything. Shared memory, such as a tmpfs, it cannot
+/// drop. Past `memory.high` a process is not killed, but is slowed to a crawl.
 fn free_in_cgroup(root: &Path, membership: &str) -> Option<u64> {
     let groups = membership.lines().filter_map(|line| match line.split_once(':')?.1.split_once(':')? {
-        ("", group) => Some((root.to_owned(), group, "memory.max", "anon ")),
-        ("memory", group) => Some((root.join("memory"), group, "memory.limit_in_bytes", "total_rss ")),
+        ("", group) => Some((root.to_owned(), group, &["memory.max", "memory.high"][..], ["anon", "shmem"])),
+        ("memory", group) => {
+            Some((root.join("memory"), group, &["memory.limit_in_bytes"][..], ["total_rss", "total_shmem"]))
+        }
         _ => None,
     });
-    let headroom = |(mount, group, limit_file, used_key): (std::path::PathBuf, &str, &str, &str)| {
+    let headroom = |(mount, group, limit_files, used_keys): (PathBuf, &str, &[&str], [&str; 2])| {
         let of_one = |group: &Path| {
             let read = |name: &str| std::fs::read_to_string(mount.join(group).join(name)).ok();
-            let limit: u64 = read(limit_file)?.trim().parse().ok()?;
+            let limit = limit_files.iter().filter_map(|file| read(file)?.trim().parse::<u64>().ok()).min()?;
             let statistics = read("memory.stat")?;
-            let used = statistics.lines().find_map(|line| line.strip_prefix(used_key))?;
-            Some(limit.saturating_sub(used.parse().ok()?))
+            let used = statistics.lines().filter_map(|line| line.split_once(' '));
+            let used =
+                used.filter(|(key, _)| used_keys.contains(key)).flat_map(|(_, bytes)| bytes.parse::<u64>());
+            Some(limit.saturating_sub(used.sum()))
         };
         Path::new(group.trim_start_matches('/')).ancestors().filter_map(of_one).min()
     };
@@ -72,5 +77,18 @@ mod tests {
         }
         assert_eq!(free_in_cgroup(root.path(), "0::/slurm/job/step\n"), Some(4000));
         assert_eq!(free_in_cgroup(root.path(), "0::/elsewhere\n"), None);
+    }
+
+    #[test]
+    fn shared_memory_is_used_and_the_soft_limit_counts() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |name: &str, text: &str| std::fs::write(root.path().join(name), text).unwrap();
+        write("memory.max", "9000\n");
+        write("memory.stat", "anon 1000\nfile 3000\nshmem 2000\nshmem_thp 500\n");
+        assert_eq!(free_in_cgroup(root.path(), "0::/\n"), Some(6000));
+        write("memory.high", "5000\n");
+        assert_eq!(free_in_cgroup(root.path(), "0::/\n"), Some(2000));
+        write("memory.max", "max\n");
+        assert_eq!(free_in_cgroup(root.path(), "0::/\n"), Some(2000));
     }
 }

@@ -124,6 +124,30 @@ impl Block {
         matches!(self, Self::Mlp { hidden_units: Some(units), .. } if !units.is_empty())
     }
 
+    /// Whether its outputs are linear in its inputs, once its defaults are written in.
+    pub fn is_linear(&self) -> bool {
+        match self {
+            Self::Sequential { blocks } => blocks.iter().all(Self::is_linear),
+            Self::Residual { block } => block.is_linear(),
+            Self::Branches { branches, join } => {
+                (*join != Join::Product || branches.len() == 1)
+                    && branches.iter().all(|branch| branch.network.is_linear())
+            }
+            Self::Activation { activation } => *activation == Activation::Linear,
+            Self::Mlp { .. } | Self::Hemispheres { .. } | Self::Density { .. } => {
+                self.expand().is_some_and(|plain| plain.is_linear())
+            }
+            Self::Dense { .. }
+            | Self::Output {}
+            | Self::Dropout { .. }
+            | Self::Scale { .. }
+            | Self::Embedding { .. }
+            | Self::LowRank { .. }
+            | Self::Report(_) => true,
+            Self::LayerNorm {} | Self::Transformer(_) | Self::Mlstm(_) => false,
+        }
+    }
+
     pub fn reads_sequences(&self) -> bool {
         matches!(self, Self::Transformer(_) | Self::Mlstm(_))
     }

@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -11,6 +12,9 @@ use crate::{Error, Result};
 
 /// Starts the name of a file that is still being written.
 pub const UNFINISHED_PREFIX: &str = ".netbag-unfinished-";
+
+/// Without a lock, such a file may be another job's until it has lain untouched this long.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 pub fn io_error(action: &str, path: &Path, cause: &io::Error) -> Error {
     error!(Io, "could not {action} `{}`: {cause}", path.display())
@@ -69,19 +73,28 @@ impl FolderLock {
             .append(true)
             .open(folder.join("netbag.lock"))
             .map_err(failed)?;
-        file.try_lock().map_err(|refusal| match refusal {
-            TryLockError::WouldBlock => {
-                error!(Busy, "another fit is using the folder `{}`", folder.display())
+        let is_locked = match file.try_lock() {
+            Ok(()) => true,
+            Err(TryLockError::WouldBlock) => {
+                bail!(Busy, "another fit is using the folder `{}`", folder.display())
             }
-            TryLockError::Error(cause) => failed(cause),
-        })?;
+            Err(TryLockError::Error(cause)) if has_no_locks(&cause) => false,
+            Err(TryLockError::Error(cause)) => return Err(failed(cause)),
+        };
         for entry in fs::read_dir(folder).map_err(failed)?.flatten() {
-            if entry.file_name().to_string_lossy().starts_with(UNFINISHED_PREFIX) {
+            let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+            let is_unfinished = entry.file_name().to_string_lossy().starts_with(UNFINISHED_PREFIX);
+            if is_unfinished && (is_locked || age().is_some_and(|age| age > ABANDONED_AFTER)) {
                 fs::remove_file(entry.path()).map_err(failed)?;
             }
         }
         Ok(Self(file))
     }
+}
+
+/// Lustre and NFS may be mounted without locks. Every write is atomic, so a job is still safe there.
+fn has_no_locks(cause: &io::Error) -> bool {
+    cause.kind() == io::ErrorKind::Unsupported || (cfg!(unix) && cause.raw_os_error() == Some(libc::ENOLCK))
 }
 
 impl Drop for FolderLock {

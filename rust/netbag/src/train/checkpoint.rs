@@ -70,6 +70,14 @@ impl<'a> Checkpoint<'a> {
         Ok(Some(Self { folder, control, resumed: folder.join(MANIFEST).exists(), data_hash: 0, _lock }))
     }
 
+    /// The options and data of the fit that the folder belongs to, if it belongs to one.
+    pub fn stored_identity<I: DeserializeOwned>(control: &Control) -> Result<Option<I>> {
+        let path =
+            control.checkpoint.as_ref().map(|folder| folder.join(MANIFEST)).filter(|path| path.exists());
+        let identity = |_, saved: Manifest<I>| Ok(saved.identity);
+        path.map(|path| Reader::load(&path, Contents::Checkpoint, identity)).transpose()
+    }
+
     /// The seed of the fit that the folder belongs to, if it belongs to one.
     pub fn seed(&self) -> Result<Option<u64>> {
         let seed = |_, saved: Manifest<IgnoredAny>| Ok(saved.seed);

@@ -119,7 +119,7 @@ fn a_new_level_is_missing_with_a_warning_and_levels_match_by_name() {
         .unwrap();
     assert_eq!(
         warnings,
-        [r#"column `group` has levels not seen in training, treated as missing: "never", "100%""#]
+        [r#"levels not seen in training are treated as missing: column `group` has "never", "100%""#]
     );
     assert_eq!(values[0], sample.predict(&fit, "numeric")[0]);
 

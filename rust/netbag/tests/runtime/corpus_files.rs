@@ -108,7 +108,9 @@ proptest! {
         ] {
             let in_memory = Source::Texts(Texts::from_strs(expected.iter().map(String::as_str)).unwrap());
             for saved in savings(&content) {
-                let read = desk.texts(name, saved, json!({})).unwrap();
+                // A quoted cell with tabs and line ends in it can look like rows.
+                let quote = name.contains("tsv").then_some(true);
+                let read = desk.texts(name, saved, json!({ "quote": quote })).unwrap();
                 prop_assert_eq!(&strings(&read), expected);
                 prop_assert_eq!(Source::Texts(read).fingerprint(), in_memory.fingerprint());
             }
@@ -178,6 +180,8 @@ fn a_bad_line_is_named_with_its_cause() {
         ("a.csv", b"id,text\n1,\"a\nb\"\n2,c, d", ["line 4", "3 cells"]),
         ("a.csv", b"id,text\n1,\"a\n2,b\n", ["line 2", "does not close"]),
         ("a.tsv", b"id\ttext\n1\t\"Great\" film", ["line 2", "turn `quote` off"]),
+        ("a.tsv", b"id\ttext\n1\ta\n2\t\"b\n3\tc\n4\td\"\n5\te", ["line 3", "`quote` on"]),
+        ("a.tsv", b"text\n\"a\r\nb\"\nc", ["line 2", "2 rows"]),
         ("a.csv", b"id, text\n1, \"a\"", ["line 2", "a space precedes"]),
         ("a.jsonl", b"{\"score\": -Infinity}", ["line 1", "no NaN or Infinity"]),
         ("a.csv", b"id,text\n1,\n2,", ["all the texts", "are empty"]),
@@ -200,6 +204,9 @@ fn options_settle_what_a_file_cannot_tell() {
         ("a.txt", &b"caf\xe9 \x80"[..], json!({ "encoding": "windows-1252" }), &["café €"][..]),
         ("a.txt", "\u{feff}café".as_bytes(), json!({ "encoding": "latin1" }), &["café"]),
         ("a.tsv", b"id\ttext\n1\t\"Great\" film", json!({ "quote": false }), &["\"Great\" film"]),
+        ("a.tsv", b"id\ttext\n1\t\"a\n2\tb\"", json!({ "quote": false }), &["\"a", "b\""]),
+        ("a.tsv", b"id\ttext\n1\t\"a\n2\tb\"", json!({ "quote": true }), &["a\n2\tb"]),
+        ("a.tsv", b"id\ttext\n1\t\"a\nb\"", json!({}), &["a\nb"]),
         ("a.dat", b"body:id\na,b:1", json!({ "format": "csv", "delimiter": ":", "field": "body" }), &["a,b"]),
         ("a.csv", b"\"text\"\n\"a\"\n\"\"\n\n\"b\"", json!({}), &["a", "", "b"]),
         ("a.csv", b"ID, Text\n1, a\n2,  b", json!({}), &["a", " b"]),
@@ -264,4 +271,15 @@ fn a_bad_pair_is_named_with_its_cause() {
             format!("{{\"source\":[[0,0]],\"target\":[]}}\n{{\"source\":{source},\"target\":{target}}}");
         assert_refused(Desk::new().pairs(&content, json!({})), Kind::Data, &["line 2", cause]);
     }
+}
+
+#[test]
+fn the_advice_on_a_nan_in_a_pair_works() {
+    let desk = Desk::new();
+    let lines = |number: &str| {
+        format!("{{\"source\":[[1]],\"target\":[1]}}\n{{\"source\":[[{number}]],\"target\":[1]}}")
+    };
+    assert_refused(desk.pairs(&lines("NaN"), json!({})), Kind::Data, &["finite number", "`skip_bad_lines`"]);
+    assert_eq!(desk.pairs(&lines("0"), json!({})).unwrap().count(), 2);
+    assert_eq!(desk.pairs(&lines("NaN"), json!({ "skip_bad_lines": true })).unwrap().count(), 1);
 }

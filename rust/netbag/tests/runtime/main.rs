@@ -9,6 +9,7 @@ mod determinism;
 mod explanation;
 mod families;
 mod gradients;
+mod identical_rows;
 mod memory_limits;
 mod model_file;
 mod networks;

@@ -1,19 +1,45 @@
 //! Out-of-bag results and intervals are honest, by simulation. `make bench-statistics` runs larger ones.
 
+use netbag::ensemble::Ensemble;
 use serde_json::json;
 
 use crate::support::*;
 
+/// The out-of-bag R² without cross-fitting: each member predicts its rows with the weights that those rows chose.
+fn r_squared_at_kept_weights(sample: &Sample, fit: &Ensemble) -> f64 {
+    let (kept, members) = (sample.predict(fit, "members"), fit.members().len());
+    let crossed = out_of_bag(fit, json!({ "type": "members" }));
+    let left_out = |(kept, crossed): (&[f64], &[f64])| {
+        mean(kept.iter().zip(crossed).filter(|(_, crossed)| !crossed.is_nan()).map(|(&kept, _)| kept))
+    };
+    let predicted = Vec::from_iter(kept.chunks(members).zip(crossed.chunks(members)).map(left_out));
+    let centre = vec![mean(sample.outcome().to_vec()); predicted.len()];
+    1.0 - mse(&predicted, sample.outcome()) / mse(&centre, sample.outcome())
+}
+
 #[test]
-fn pure_noise_explains_nothing() {
+fn pure_noise_explains_nothing_but_would_without_cross_fitting() {
+    // Many erratic moments to choose from, and few rows to choose on.
+    let trials = Vec::from_iter((0..30).map(|seed| {
+        let noise = Sample::normal(seed, 60, 30, |_, random| random.normal());
+        let fit = noise.fit(json!({
+            "times": 20, "hidden_units": [16], "epochs": 30, "batch_size": 4, "validate_every": 1,
+            "learn_rate": 0.05, "seed": seed,
+        }));
+        (fit.summary().out_of_bag.r_squared.unwrap(), r_squared_at_kept_weights(&noise, &fit))
+    }));
+    let is_honest = |r_squared: f64| r_squared <= 0.01;
+    let (crossed, uncrossed) =
+        (mean(trials.iter().map(|trial| trial.0)), mean(trials.iter().map(|trial| trial.1)));
+    assert!(is_honest(crossed) && !is_honest(uncrossed), "{crossed} {uncrossed}");
+}
+
+#[test]
+fn pure_noise_in_many_columns_explains_nothing() {
     let r_squared = |seed| {
         let noise = Sample::normal(seed, 200, 100, |_, random| random.normal());
-        noise
-            .fit(json!({ "times": 20, "hidden_units": [16], "epochs": 20, "seed": seed }))
-            .summary()
-            .out_of_bag
-            .r_squared
-            .unwrap()
+        let fit = noise.fit(json!({ "times": 20, "hidden_units": [16], "epochs": 20, "seed": seed }));
+        fit.summary().out_of_bag.r_squared.unwrap()
     };
     let average = mean((0..50).map(r_squared));
     assert!(average <= 0.01, "{average}");

@@ -47,6 +47,8 @@ pub struct EffectsQuery {
     /// The most rows to average over. A fixed sample is drawn from longer data.
     pub sample_rows: Option<usize>,
     pub level: Option<f64>,
+    /// As in a prediction's query.
+    pub prepared: bool,
     pub control: Control,
 }
 
@@ -203,7 +205,7 @@ impl Ensemble {
             .variables
             .as_ref()
             .map_or(Ok((0..schema.predictors().len()).collect()), |names| self.predictors_named(names))?;
-        let matched = schema.match_table(rows.x)?;
+        let matched = self.match_new_rows(rows.x, query.prepared)?;
         job.run(query.control.threads(), |crew| {
             let sample =
                 &self.sample(rows, weights, &matched, query.sample_rows.unwrap_or(SAMPLE_ROWS), crew)?;

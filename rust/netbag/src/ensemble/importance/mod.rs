@@ -49,6 +49,7 @@ impl Ensemble {
     /// `data` must be the training data. The most important variable comes first.
     pub fn importance(&self, data: &Dataset, query: &ImportanceQuery, job: Job) -> Result<Vec<Importance>> {
         query.control.check()?;
+        self.require_honest_out_of_bag()?;
         let (level, schema) = (check_level(query.level)?, self.schema());
         ensure!(
             self.about.metrics.rows > 0,
@@ -73,8 +74,7 @@ impl Ensemble {
             "`groups` must each have a column, and there must be one"
         );
         job.run(query.control.threads(), |crew| {
-            let (prepared, members) =
-                (&Prepared::again(&self.about.identity, data, crew)?, self.members.len());
+            let (prepared, members) = (&Prepared::again(self, data, crew)?, self.members.len());
             let cut = Cut::of(&self.graph, schema);
             let graphs = cut.as_ref().map_or(vec![&self.graph], |cut| vec![&cut.tail, &cut.head]);
             let reports = cut.as_ref().map_or(0, |cut| 2 * CUT_ROWS * cut.head.report_width() * crew.threads);

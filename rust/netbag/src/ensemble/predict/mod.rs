@@ -4,7 +4,7 @@ mod new_rows;
 
 pub(super) use new_rows::Workspace;
 
-use super::query::{Answer, Asked};
+use super::query::{Across, Answer, Asked};
 use super::tally::Tallier;
 use super::{Ensemble, Query};
 use crate::data::{Table, Values};
@@ -102,7 +102,7 @@ impl Ensemble {
                 |()| if let Source::Kept = source { self.about.ahead_warnings.clone() } else { Vec::new() },
             );
         };
-        self.predict_new(new, &asked, &query.control, &mut output, job)
+        self.predict_new(new, &asked, query, &mut output, job)
     }
 
     /// [`Self::predict`] into a new vector, row by row.
@@ -120,25 +120,52 @@ impl Ensemble {
             "there are no rows to predict: none were given at fit time, so new data is needed"
         );
         let mut tallies = memory::filled(rows.saturating_mul(tallier.width), tallier.empty)?;
-        let mut unscaled = vec![0.0; self.readout.width()];
-        for (position, member) in self.members.iter().enumerate() {
-            crew.monitor.check()?;
-            let mut add = |row: usize, readout: &[f64]| {
-                tallier.add(&mut tallies[row * tallier.width..][..tallier.width], position, readout)
-            };
-            if let Source::OutOfBag = source {
-                self.each_out_of_bag(member, |row, readout| add(self.training.rows[row] as usize, readout));
-                continue;
-            }
-            for (row, readout) in member.ahead.chunks_exact(unscaled.len()).enumerate() {
-                self.readout.unscale(readout, &mut unscaled);
-                add(row, &unscaled);
-            }
+        match source {
+            Source::OutOfBag => self.tally_out_of_bag(&tallier, asked, &mut tallies, crew)?,
+            _ => self.tally_kept(&tallier, &mut tallies, crew)?,
         }
         tallies
             .chunks_exact_mut(tallier.width)
             .enumerate()
             .for_each(|(row, tally)| output.fill_row(row, &tallier, tally));
+        Ok(())
+    }
+
+    fn tally_out_of_bag(
+        &self,
+        tallier: &Tallier,
+        asked: &Asked,
+        tallies: &mut [f64],
+        crew: &Crew,
+    ) -> Result<()> {
+        self.require_honest_out_of_bag()?;
+        // A row's mean is that of its individuals, but a member counts once in their spread.
+        let counts_members = matches!(asked.answer, Answer::Columns(_, Across::Band));
+        let mut last_member = memory::filled(self.about.identity.rows, usize::MAX)?;
+        for (position, member) in self.members.iter().enumerate() {
+            crew.monitor.check()?;
+            self.each_out_of_bag(member, |individual, readout| {
+                let row = self.training.rows[individual] as usize;
+                if std::mem::replace(&mut last_member[row], position) != position || !counts_members {
+                    tallier.add(&mut tallies[row * tallier.width..][..tallier.width], position, readout);
+                }
+            });
+        }
+        self.training.fill_in_copies(tallies, tallier.width);
+        Ok(())
+    }
+
+    fn tally_kept(&self, tallier: &Tallier, tallies: &mut [f64], crew: &Crew) -> Result<()> {
+        let mut unscaled = vec![0.0; self.readout.width()];
+        for (position, member) in self.members.iter().enumerate() {
+            crew.monitor.check()?;
+            for (tally, readout) in
+                tallies.chunks_exact_mut(tallier.width).zip(member.ahead.chunks_exact(unscaled.len()))
+            {
+                self.readout.unscale(readout, &mut unscaled);
+                tallier.add(tally, position, &unscaled);
+            }
+        }
         Ok(())
     }
 }

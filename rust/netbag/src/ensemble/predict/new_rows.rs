@@ -7,9 +7,9 @@ use super::{NewRows, Strided};
 use crate::config::{Control, EngineChoice, Keep, Limit, Precision};
 use crate::data::{Batch, Features, Matched, Rows, Selection};
 use crate::engine::{Pass, Spec};
-use crate::ensemble::Ensemble;
 use crate::ensemble::query::{Answer, Asked};
 use crate::ensemble::tally::Tallier;
+use crate::ensemble::{Ensemble, Query};
 use crate::job::{Crew, Job, lock};
 use crate::network::Graph;
 use crate::train::{Demand, Plan, Runner};
@@ -75,12 +75,12 @@ impl Ensemble {
         &self,
         new: NewRows,
         asked: &Asked,
-        control: &Control,
+        Query { control, prepared, .. }: &Query,
         output: &mut Strided,
         job: Job,
     ) -> Result<Vec<String>> {
         new.check(self.outcome())?;
-        let (matched, rows) = (self.schema().match_table(new.x)?, new.x.rows());
+        let (matched, rows) = (self.match_new_rows(new.x, *prepared)?, new.x.rows());
         let is_short = self.is_short(rows, control) && !matches!(asked.answer, Answer::Embedding(_));
         let work = |crew: &Crew| {
             let tallier = &Tallier::new(self, asked);

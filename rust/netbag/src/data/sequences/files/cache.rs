@@ -20,7 +20,7 @@ use crate::store::{FolderLock, io_error};
 use crate::{Kind, Result, memory};
 
 /// Raise it when the layout changes, or a reader would make other records of the same file.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 const EXTENSION: &str = "netbag-cache";
 const UNUSED_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);

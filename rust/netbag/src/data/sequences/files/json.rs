@@ -107,7 +107,11 @@ fn explain(cause: &serde_json::Error, line: &[u8], field: Option<&str>) -> Error
         _ if !line.starts_with(b"{") || line == b"{" => {
             error!(Data, "the line is not a JSON object. JSON Lines has one whole object on each line")
         }
-        _ if is_at("NaN") || is_at("Infinity") => error!(Data, "JSON has no NaN or Infinity: write null"),
+        _ if is_at("NaN") || is_at("Infinity") => error!(
+            Data,
+            "JSON has no NaN or Infinity. Write a finite number in a source, and null in a field that is not read; \
+             or set `skip_bad_lines` to leave such lines out"
+        ),
         _ => error!(Data, "the JSON is malformed at byte {}: {}", cause.column(), plainly(cause)),
     }
 }

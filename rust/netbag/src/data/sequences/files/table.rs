@@ -101,6 +101,7 @@ struct Header {
     padded: bool,
     /// The bytes up to its end.
     bytes: usize,
+    delimiter: u8,
 }
 
 impl Header {
@@ -130,12 +131,30 @@ impl Header {
                 if let Some(column) = column.filter(|_| is_first) {
                     let (padded, bytes) = (splitter.cell(column).starts_with(b" "), start.len() - rest.len());
                     let names = splitter.names().map(Vec::from).collect();
-                    found.push(Self { splitter, names, column, padded, bytes });
+                    found.push(Self { splitter, names, column, padded, bytes, delimiter });
                     break;
                 }
             }
         }
         Ok(found.into_iter().min_by_key(|header| (header.bytes, std::cmp::Reverse(header.names.len()))))
+    }
+
+    /// Many TSV files have no quoting, and then a row that starts with a quote would swallow those up to the next
+    /// that ends with one. That cannot be told from a quoted cell if each of its lines would do as a row.
+    fn check_is_one_row(&self, written: &[u8]) -> Result<()> {
+        if self.delimiter != b'\t' || !written.contains(&b'"') {
+            return Ok(());
+        }
+        let lines = written.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_empty());
+        let is_row = |line: &[u8]| memchr::memchr_iter(b'\t', line).count() + 1 == self.names.len();
+        let count = lines.clone().count();
+        ensure!(
+            count == 1 || !lines.clone().all(is_row),
+            Data,
+            "this is either one cell in quotes, or {count} rows in which quotes are ordinary text. \
+             Turn `quote` on for the first, or off for the second"
+        );
+        Ok(())
     }
 
     /// Piles up the text of the splitter's row.
@@ -193,6 +212,10 @@ pub fn read(
         while let Some(written) = header.splitter.next(&mut rest, is_last)? {
             let row_start = chunk.len() - rest.len() - written.len();
             let quoted = header.splitter.check_quotes(written);
+            if quoted.is_ok() && options.quote.is_none() {
+                let line = |lines: &mut LineCounter| lines_before + lines.line_at(row_start);
+                header.check_is_one_row(written).map_err(|error| at_line(error, path, line(&mut lines)))?;
+            }
             if quoted.is_err() {
                 // The lines that the quote swallowed may be good rows.
                 rest = &chunk[row_start + line_ends(written).next().unwrap_or(written.len())..];
