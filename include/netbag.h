@@ -485,7 +485,7 @@ enum netbag_status netbag_ensemble_fit(const struct netbag_data *data,
                                        struct netbag_error **error);
 
 /**
- * The workers, pieces and bytes that the same netbag_ensemble_fit would use, as a JSON object.
+ * The workers, micro-batches and bytes that the same netbag_ensemble_fit would use, as a JSON object.
  */
 enum netbag_status netbag_ensemble_plan(const struct netbag_data *data,
                                         const struct netbag_data *ahead,
@@ -841,13 +841,33 @@ enum netbag_status netbag_sequence_model_fit(const struct netbag_source *source,
                                              struct netbag_error **error);
 
 /**
- * The pieces and bytes that the same fit would use, as a JSON object. Its rows are positions in a sequence.
+ * The micro-batches and bytes that the same fit would use, as a JSON object. Its rows are positions in a sequence.
  */
 enum netbag_status netbag_sequence_model_plan(const struct netbag_source *source,
                                               const char *options,
                                               const struct netbag_monitor *monitor,
                                               char **json,
                                               struct netbag_error **error);
+
+/**
+ * Makes a new model with `times` more members. `source` must be that of the fit.
+ */
+enum netbag_status netbag_sequence_model_grow(const struct netbag_sequence_model *model,
+                                              const struct netbag_source *source,
+                                              size_t times,
+                                              const char *control,
+                                              const struct netbag_monitor *monitor,
+                                              struct netbag_sequence_model **grown,
+                                              struct netbag_error **error);
+
+/**
+ * Joins `count` fits of the same source and options. They must differ in `seed` or `first_member`. The result has
+ * no `test` evaluation, since that needs the source.
+ */
+enum netbag_status netbag_sequence_model_merge(const struct netbag_sequence_model *const *parts,
+                                               size_t count,
+                                               struct netbag_sequence_model **merged,
+                                               struct netbag_error **error);
 
 /**
  * Reads each sequence from its start, without dropout.

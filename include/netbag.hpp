@@ -333,6 +333,18 @@ public:
         detail::call call;
         return sequence_model(call, netbag_sequence_model_load, path.c_str());
     }
+    static sequence_model merge(const std::vector<std::reference_wrapper<const sequence_model>> &parts) {
+        std::vector<const netbag_sequence_model *> handles;
+        for (const sequence_model &part : parts) handles.push_back(part.get());
+        detail::call call;
+        return sequence_model(call, netbag_sequence_model_merge, handles.data(), handles.size());
+    }
+    sequence_model grow(const source &data, size_t times, const std::string &control = "{}",
+                        const on_progress &progress = {}) const {
+        detail::call call;
+        return sequence_model(call, netbag_sequence_model_grow, get(), data.get(), times, control.c_str(),
+                              call.monitor(progress));
+    }
     void save(const std::string &path) const { detail::call().run(netbag_sequence_model_save, get(), path.c_str()); }
 
     netbag_evaluation evaluate(const source &data, const std::string &control = "{}",

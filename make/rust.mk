@@ -7,8 +7,12 @@ CRATES := --workspace $(if $(LIBTORCH),,--exclude netbag-torch)
 engine: tools
 	$(if $(LIBTORCH),cargo build --release --locked --package netbag-torch)
 
+# rustfmt does not follow modules that a macro declares.
+FAMILY_FILES := $(wildcard rust/netbag/src/family/*.rs)
+
 lint-rust: tools
 	cargo fmt --all --check
+	rustfmt --check --edition 2024 $(FAMILY_FILES)
 	cargo clippy --release --locked $(CRATES) --all-targets -- --deny warnings
 
 KERNEL_TESTS := product softmax gradients determinism

@@ -9,7 +9,7 @@
 #'   `"auto"` picks the fused engine wherever it can run the network.
 #' @param device `"cpu"`, `"cuda"` or `"cuda:N"`. CUDA needs the torch engine, and has never been
 #'   run.
-#' @param memory_limit The most bytes to use beside the data. Workers and pieces of a batch are
+#' @param memory_limit The most bytes to use beside the data. Workers and micro-batches are
 #'   chosen to fit, and work that cannot fit is refused before it starts. The default is 70% of
 #'   what the machine or its cgroup has free. On CUDA the networks must fit the device too. See
 #'   [netbag_plan()].

@@ -13,6 +13,8 @@
 #'   which it briefly holds them twice.
 #' * A fit with a `checkpoint`, or with `keep` set to a folder, runs in this process with a message,
 #'   since a daemon may not share its files. So does any fit while no daemon is connected.
+#' * A fit of sequences is spread if it has several members. Each daemon must be able to read the source's
+#'   files, if it has any.
 #' * A fit that is started on a daemon, as in `tune::tune_grid()`, stays there, on one thread unless
 #'   `threads` is set.
 #'
@@ -55,12 +57,12 @@ fit_on_daemons <- function(request, job) {
   grow_on_daemons(begun$payload, begun$value, job)
 }
 
-# `job` is list(data, rows, blueprint, control), with the control as the user gave it, so that each
-# process settles its own threads.
+# `job` is list(data, rows, blueprint, control) or list(source, control), with the control as the user
+# gave it, so that each process settles its own threads.
 grow_on_daemons <- function(model, times, job) {
   the$interrupted <- NULL
   indices <- runtime("lacking", list(model = model, times = times))$value
-  shared <- c(job[c("data", "rows", "control")], list(
+  shared <- c(job[intersect(names(job), c("data", "rows", "source", "control"))], list(
     model = runtime("emptied", list(model = model, index = 0))$payload,
     version = getNamespaceVersion("netbag")
   ))
@@ -74,9 +76,14 @@ grow_on_daemons <- function(model, times, job) {
   )
   # The first model says which engine ran, so the one that was grown comes last.
   reply <- suspendInterrupts(gather(c(pool$joined, pool$models, list(model)), interrupted))
-  fit <- new_netbag(reply$payload, reply$value, job$blueprint)
   left <- times - pool$trained
   rm(pool)
+  if (!is.null(job$source) && !interrupted && left == 0) {
+    # The test share is scored once, with all the members.
+    arguments <- growth(reply$payload, 0, job)
+    reply <- runtime("complete", arguments, await_with(arguments$control))
+  }
+  fit <- new_netbag(reply$payload, reply$value, job$blueprint)
   if (interrupted) {
     return(if (fit$about$members > 0) hand_back(fit) else rlang::interrupt())
   }

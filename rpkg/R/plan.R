@@ -15,7 +15,7 @@
 #' @export
 netbag_plan <- function(x, ...) {
   plan <- if (!missing(x) && inherits(x, "netbag_source")) {
-    c(runtime("sequence_plan", sequence_request(x, ...))$value, unit = "position")
+    c(runtime("plan", sequence_request(x, ...))$value, unit = "position")
   } else {
     job <- if (missing(x)) as_job(...) else as_job(x, ...)
     runtime("plan", list(data = job$data, rows = job$rows, options = job$options, default_seed = 0))$value
@@ -34,7 +34,7 @@ print.netbag_plan <- function(x, ...) {
     bytes = bytes_text(items$bytes),
     fixed = bytes_text(items$fixed_bytes)
   )
-  pieces <- if (x$piece_rows < x$batch_rows) paste(", in pieces of", with_commas(x$piece_rows))
+  split <- if (x$piece_rows < x$batch_rows) paste(", in micro-batches of", with_commas(x$piece_rows))
   limit <- if (x$memory_limit < 2^63) paste(", within a limit of", bytes_text(x$memory_limit))
   writeLines(c(
     labelled(
@@ -42,7 +42,7 @@ print.netbag_plan <- function(x, ...) {
       Engine = paste0(x$engine, ", ", counted(x$workers, "worker")),
       Device = if (!is.null(x$device_limit)) paste(bytes_text(x$device_limit), "for the networks"),
       Stacks = if (x$stack > 1) counted(x$stack, "member"),
-      Batches = paste0(counted(x$batch_rows, x$unit %||% "row"), pieces),
+      Batches = paste0(counted(x$batch_rows, x$unit %||% "row"), split),
       Activations = if (x$recompute) "recomputed block by block"
     ),
     "",

@@ -68,8 +68,8 @@ predict.netbag <- function(object, new_data, type = NULL, level = NULL, ..., qua
   spruce(answer, object)
 }
 
-# Returns list(numbers, columns, query), with the numbers column by column. Without `rows` they are
-# for the rows given at fit time if `kept`, and otherwise out of bag.
+# Returns list(numbers, query, columns, quantile_levels), with the numbers column by column. Without `rows`
+# they are for the rows given at fit time if `kept`, and otherwise out of bag.
 ask <- function(fit, query, rows = NULL, kept = FALSE, control = NULL) {
   control <- settle_control(control)
   arguments <- list(
@@ -81,7 +81,8 @@ ask <- function(fit, query, rows = NULL, kept = FALSE, control = NULL) {
   if (fit$about$interrupted) {
     caution("interrupted", "This fit was cut short at ", counted(fit$about$members, "member"), ".")
   }
-  answer <- list(numbers = reply$payload, columns = reply$value$columns, query = query)
+  answer <- list(numbers = reply$payload, query = query)
+  answer <- c(answer, reply$value[c("columns", "quantile_levels")])
   class(answer) <- paste0("netbag_answer_", query$type)
   answer
 }
@@ -125,11 +126,10 @@ spruce.netbag_answer_members <- function(answer, fit) {
 spruce.netbag_answer_quantile <- function(answer, fit) {
   rlang::check_installed("hardhat", "to predict quantiles.", version = "1.4.1")
   outcomes <- fit$about$outcomes
-  count <- length(answer$columns) / length(outcomes)
-  levels <- as.double(sub("^\\.pred_([^_]+).*", "\\1", answer$columns[seq_len(count)]))
+  count <- length(answer$quantile_levels)
   numbers <- matrix(answer$numbers, ncol = length(answer$columns))
   columns <- lapply(seq_along(outcomes) - 1, function(before) {
-    hardhat::quantile_pred(numbers[, before * count + seq_len(count), drop = FALSE], levels)
+    hardhat::quantile_pred(numbers[, before * count + seq_len(count), drop = FALSE], answer$quantile_levels)
   })
   names(columns) <- paste0(".pred_quantile", if (length(outcomes) > 1) paste0("_", outcomes))
   new_table(columns, nrow(numbers))

@@ -20,7 +20,7 @@ default_seed <- function(options) {
   if (is.null(options[["seed"]])) sample.int(.Machine$integer.max, 1) else 0
 }
 
-# Runs the verb "fit", "sequence_fit" or "grow", and returns the fit. An interrupt keeps the finished members.
+# Runs the verb "fit" or "grow", and returns the fit. An interrupt keeps the finished members.
 train_members <- function(verb, arguments, blueprint, control) {
   the$interrupted <- NULL
   interrupted <- FALSE

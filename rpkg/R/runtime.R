@@ -1,5 +1,5 @@
 # Every call into the runtime is a task: R starts it, polls it and closes it, so no Rust frame lies
-# under an error or an interrupt. The verbs are in `src/rust/src/{ensemble,sequence,trainer}.rs`.
+# under an error or an interrupt. The verbs are in `src/rust/src/{fit,ensemble,sequence,trainer}.rs`.
 
 # How long a task runs between looks for an interrupt. Waiting ends as soon as the task does.
 poll_seconds <- 0.05

@@ -34,7 +34,7 @@ print.summary.netbag_sequence <- function(x, ...) {
     Training = option_pairs(settings[c("epochs", "steps", "batch_size", "schedule")]),
     Stopping = if (x$split[2] > 0) option_pairs(settings$stopping),
     Epoch = counted(x$steps_per_epoch, "step"),
-    Pieces = paste0(
+    `Micro-batches` = paste0(
       "up to ", counted(min(x$members$piece_rows), "position"), if (x$recompute) ", recomputed",
       if (any(x$members$retries > 0)) "; halved when memory ran out"
     ),

@@ -8,8 +8,8 @@
 #' @param object,x A fit from [netbag()], or its summary.
 #' @param ... Not used.
 #' @return `summary()` returns a list. Among its elements are `out_of_bag` (the metrics), `settings`
-#'   (the options, with their defaults filled in), `pieces` (the most that a batch was split into),
-#'   and the tibbles `members` and `layers`.
+#'   (the options, with their defaults filled in), `pieces` (the most micro-batches that a batch was
+#'   split into), and the tibbles `members` and `layers`.
 #' @examples
 #' fit <- netbag(mpg ~ ., data = mtcars, times = 10)
 #' summary(fit)
@@ -143,7 +143,7 @@ training_lines <- function(summary) {
     Batches = paste0(
       counted(summary$batch_rows, "row"),
       if (summary$pieces > 1) {
-        paste0(", split into ", summary$pieces, " pieces of ", with_commas(min(members$piece_rows)))
+        paste0(", split into ", summary$pieces, " micro-batches of ", with_commas(min(members$piece_rows)))
       } else {
         ", not split"
       },

@@ -31,7 +31,7 @@ two under \verb{R CMD check}, and one in a forked child, as in \code{\link[paral
 \item{device}{\code{"cpu"}, \code{"cuda"} or \code{"cuda:N"}. CUDA needs the torch engine, and has never been
 run.}
 
-\item{memory_limit}{The most bytes to use beside the data. Workers and pieces of a batch are
+\item{memory_limit}{The most bytes to use beside the data. Workers and micro-batches are
 chosen to fit, and work that cannot fit is refused before it starts. The default is 70\% of
 what the machine or its cgroup has free. On CUDA the networks must fit the device too. See
 \code{\link[=netbag_plan]{netbag_plan()}}.}

@@ -19,6 +19,8 @@ trains the rest, with a warning. An interrupt keeps what has come back: see
 which it briefly holds them twice.
 \item A fit with a \code{checkpoint}, or with \code{keep} set to a folder, runs in this process with a message,
 since a daemon may not share its files. So does any fit while no daemon is connected.
+\item A fit of sequences is spread if it has several members. Each daemon must be able to read the source's
+files, if it has any.
 \item A fit that is started on a daemon, as in \code{tune::tune_grid()}, stays there, on one thread unless
 \code{threads} is set.
 }

@@ -47,6 +47,11 @@ A member is identified by its seed and its number, so a fit grown from 10 member
 fit of 30. Growing first fills any gaps that an interrupt left. Both functions work out the
 out-of-bag results and the calibration of intervals again.
 }
+\details{
+Fits of sequences grow and join too, with their source as \code{data}. Their seed also fixes the split,
+so those with a test share must have one seed. A joined fit has no \code{test} result, which needs the
+source: use \code{\link[=netbag_evaluate]{netbag_evaluate()}}.
+}
 \examples{
 fit <- netbag(mpg ~ ., data = mtcars, times = 5, seed = 1)
 netbag_grow(fit, mtcars, times = 10)

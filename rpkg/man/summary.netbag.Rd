@@ -22,7 +22,7 @@
 }
 \value{
 \code{summary()} returns a list. Among its elements are \code{out_of_bag} (the metrics), \code{settings}
-(the options, with their defaults filled in), \code{pieces} (the most that a batch was split into),
+(the options, with their defaults filled in), \code{pieces} (the most micro-batches that a batch was split into),
 and the tibbles \code{members} and \code{layers}.
 }
 \description{

@@ -19,6 +19,9 @@ int main(int count, char **arguments) {
         assert(model.evaluate(texts).tokens == 14 && model.history().rows == 3);
         assert(model.embed(texts).values.size() == 3 * 8 && model.summary().find("mlstm") != std::string::npos);
         assert(model.generate(texts, R"({"max_length": 2})").text(2).size() <= 2);
+        sequence_model third = sequence_model::fit(texts, R"({"first_member": 3, )" + options.substr(1));
+        sequence_model two = model.grow(texts, 1), joined = sequence_model::merge({two, third});
+        assert(joined.sizes().members == 3 && joined.evaluate(texts).loss == model.grow(texts, 2).evaluate(texts).loss);
 
         std::vector<uint32_t> ids = {1, 2};
         source pairs = source::from_pairs({{ids.data(), nullptr, 2, ids.data(), 2}});

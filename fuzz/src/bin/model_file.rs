@@ -4,7 +4,7 @@
 
 use netbag::config::Keep;
 use netbag::data::Dataset;
-use netbag::ensemble::{Ensemble, Query, Source, Type};
+use netbag::ensemble::{Ensemble, Query, RowsAsked, Type};
 use netbag::job::Job;
 use netbag::store::Trust;
 use netbag::train::{Loss, Trainer};
@@ -39,10 +39,10 @@ fn use_ensemble(bytes: Bytes) -> Result<()> {
     ensemble.writer()?.into_vec()?;
     let x = plain_table(summary.predictors.len().max(1));
     // Members in a folder would send the fuzzer to paths of its own making.
-    let new = (*summary.keep == Keep::Members).then_some(Source::New((&x).into()));
+    let new = (*summary.keep == Keep::Members).then_some(RowsAsked::New((&x).into()));
     for query in TYPES.map(Query::from) {
         let Ok(names) = ensemble.column_names(&query) else { continue };
-        for source in [Source::OutOfBag, Source::Kept].into_iter().chain(new) {
+        for source in [RowsAsked::OutOfBag, RowsAsked::Kept].into_iter().chain(new) {
             if ensemble.rows(source) * names.len() <= MOST_ANSWERS {
                 let _ = ensemble.predict_vec(source, &query, Job::default());
             }

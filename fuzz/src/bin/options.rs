@@ -4,7 +4,7 @@
 
 use netbag::config::{Options, parse};
 use netbag::data::Dataset;
-use netbag::ensemble::{EffectsQuery, ImportanceQuery, Query, Request, plan};
+use netbag::ensemble::{EffectsQuery, Ensemble, ImportanceQuery, Query};
 use netbag::job::Job;
 use netbag::train::{Loss, Trainer};
 use netbag_fuzz::{confined, dataset, levels, plain_table};
@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     options.control = confined();
     let levels = levels();
     for classes in [false, true] {
-        let _ = plan(Request::new(&dataset(&levels, classes), &options), Job::default());
+        let _ = Ensemble::plan((&dataset(&levels, classes)).into(), &options, Job::default());
     }
     if let Ok(mut trainer) = Trainer::new(3, 1, &options, 0) {
         let _ = trainer.step(Loss::Family(&Dataset::new(plain_table(3), plain_table(1))));

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use netbag::config::{Keep, Options, parse};
 use netbag::data::Dataset;
-use netbag::ensemble::{Request, fit};
+use netbag::ensemble::Ensemble;
 use netbag::job::Job;
 use netbag::store::Writer;
 use netbag::train::{Loss, Trainer};
@@ -29,7 +29,8 @@ fn model(options: &Options) -> netbag::Result<Writer> {
     let levels = levels();
     let data = dataset(&levels, options.family == Some(netbag::family::Family::Multinomial));
     let ahead = (options.control.keep == Some(Keep::Predictions)).then_some((&data.x).into());
-    fit(Request { ahead, ..Request::new(&data, options) }, Job::default())?.writer()
+    Ensemble::fit(netbag::ensemble::TableInput { ahead, ..(&data).into() }, options, 0, Job::default())?
+        .writer()
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

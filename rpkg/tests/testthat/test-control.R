@@ -34,11 +34,11 @@ test_that("a memory limit splits batches as planned, and changes no result", {
   expect_lte(plan$peak_bytes, limit)
   expect_lt(plan$piece_rows, free$piece_rows)
   expect_equal(sum(plan$items$bytes), plan$peak_bytes)
-  expect_output(print(plan), "in pieces of.*forward +dense_1")
+  expect_output(print(plan), "in micro-batches of.*forward +dense_1")
 
   fit <- within(netbag, memory_limit = limit)
   expect_identical(fitted(fit), fitted(within(netbag)))
-  expect_output(print(summary(fit)), paste("pieces of", plan$piece_rows))
+  expect_output(print(summary(fit)), paste("micro-batches of", plan$piece_rows))
   expect_failure_of(within(netbag, memory_limit = 1e4), "memory", "`memory_limit`")
   expect_failure_of(within(netbag_plan, memory_limit = 1e4), "memory", "`memory_limit`")
 })

@@ -158,3 +158,21 @@ test_that("fits complete when a busy daemon dies before the data reaches it", {
     expect_same_fit(fit, local)
   }
 })
+
+test_that("the members of a sequence model are spread too, and its test share is scored", {
+  skip_without_torch()
+  texts <- text_corpus(texts = state.name)
+  fit <- function(times) {
+    netbag(
+      texts,
+      network = net_mlstm(8, 4), steps = 3, times = times, seed = 1, resample = resample_split(c(3, 1, 1)),
+      control = netbag_control(threads = 1)
+    )
+  }
+  local <- list(fit(1), fit(3))
+  log <- local_daemons(2)
+  expect_same_fit(fit(3), local[[2]])
+  expect_same_fit(netbag_grow(local[[1]], texts, 2, control = netbag_control(threads = 1)), local[[2]])
+  expect_identical(trained(log), 5L)
+  expect_gt(summary(local[[2]])$test$loss, 0)
+})

@@ -87,11 +87,19 @@ test_that("fits and sources survive files, and a source follows its file", {
   expect_identical(netbag_evaluate(writer, both[[2]])$sequences, 1)
 })
 
+test_that("fits grow and join into the fit of that many members", {
+  whole <- fit_words(times = 3)
+  expect_same_fit(netbag_grow(fit_words(), words, 2), whole)
+  expect_same_fit(c(fit_words(times = 2), fit_words(first_member = 3)), whole)
+  expect_failure_of(netbag_grow(whole, rev(words), 1), "data", "not the source")
+  expect_failure_of(netbag_grow(whole, words, 1, weights = 1), "option", "applies to a table")
+})
+
 test_that("what applies only to tables says so", {
   table_fit <- quick(mpg ~ wt, mtcars)
   verbs <- list(fitted, residuals, tidy, glance, augment, netbag_terms, function(fit) c(table_fit, fit))
   for (verb in verbs) expect_failure_of(verb(writer), "argument", "a fit of a table")
-  for (verb in list(netbag_importance, netbag_effects, netbag_grow)) {
+  for (verb in list(netbag_importance, netbag_effects)) {
     expect_failure_of(verb(writer, mtcars), "argument", "a fit of a table")
   }
   expect_failure_of(predict(writer, "a", type = "prob"), "option", "netbag_generate()")

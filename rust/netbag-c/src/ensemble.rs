@@ -3,13 +3,15 @@
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
-use netbag::ensemble::{self, Ensemble, Request};
+use netbag::Result;
+use netbag::ensemble::{Ensemble, TableInput, Tables};
 use netbag::job::{FloatMode, Job};
-use netbag::{Result, memory};
+use serde::de::DeserializeOwned;
 
 use crate::data::{netbag_data, with_fit_data};
 use crate::error::{netbag_error, netbag_status};
 use crate::ffi;
+use crate::fit::{self, Handle, deliver};
 use crate::guard::guard;
 use crate::progress::{netbag_monitor, watched};
 use crate::text::new_json;
@@ -21,26 +23,32 @@ use crate::text::new_json;
 /// Threads: it never changes, so any number of threads may use it at once.
 pub struct netbag_ensemble(pub Ensemble);
 
-fn deliver(
-    place: Option<&mut MaybeUninit<*mut netbag_ensemble>>,
-    name: &str,
-    make: impl FnOnce() -> Result<Ensemble>,
-) -> Result<()> {
-    ffi::deliver(place, name, || make().map(netbag_ensemble).map(ffi::new_handle))
+impl Handle for netbag_ensemble {
+    type Data = Tables;
+
+    const NAME: &'static str = "ensemble";
+
+    fn new(fit: Ensemble) -> Self {
+        Self(fit)
+    }
+
+    fn fit(&self) -> &Ensemble {
+        &self.0
+    }
 }
 
 /// # Safety
 /// As for [`ffi::json`].
-unsafe fn with_request<T>(
+unsafe fn with_input<O: DeserializeOwned + Default, T>(
     (data, ahead): (Option<&netbag_data>, Option<&netbag_data>),
-    options: *const c_char,
+    (json, name): (*const c_char, &str),
     (monitor, mode): (Option<&netbag_monitor>, &FloatMode),
-    work: fn(Request, Job) -> Result<T>,
+    work: impl FnOnce(TableInput, &O, Job) -> Result<T>,
 ) -> Result<T> {
     // SAFETY: promised by the caller.
-    let options = unsafe { ffi::json(options, "options") }?;
+    let options = unsafe { ffi::json(json, name) }?;
     with_fit_data(data, ahead, |data, ahead| {
-        watched(monitor, mode, |job| work(Request { ahead, ..Request::new(data, &options) }, job))
+        watched(monitor, mode, |job| work(TableInput { ahead, ..data.into() }, &options, job))
     })
 }
 
@@ -56,14 +64,15 @@ pub unsafe extern "C" fn netbag_ensemble_fit(
     ensemble: Option<&mut MaybeUninit<*mut netbag_ensemble>>,
     error: Option<&mut MaybeUninit<*mut netbag_error>>,
 ) -> netbag_status {
+    let fit = |input: TableInput, options: &_, job: Job| Ensemble::fit(input, options, 0, job);
     guard(error, |mode| {
         // SAFETY: the header's contract.
-        let fit = || unsafe { with_request((data, ahead), options, (monitor, mode), ensemble::fit) };
+        let fit = || unsafe { with_input((data, ahead), (options, "options"), (monitor, mode), fit) };
         deliver(ensemble, "ensemble", fit)
     })
 }
 
-/// The workers, pieces and bytes that the same netbag_ensemble_fit would use, as a JSON object.
+/// The workers, micro-batches and bytes that the same netbag_ensemble_fit would use, as a JSON object.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netbag_ensemble_plan(
     data: Option<&netbag_data>,
@@ -75,7 +84,11 @@ pub unsafe extern "C" fn netbag_ensemble_plan(
 ) -> netbag_status {
     guard(error, |mode| {
         // SAFETY: the header's contract.
-        let plan = || unsafe { with_request((data, ahead), options, (monitor, mode), ensemble::plan) };
+        let plan = || unsafe {
+            with_input((data, ahead), (options, "options"), (monitor, mode), |input, options, job| {
+                Ensemble::plan(input, options, job)
+            })
+        };
         ffi::deliver(json, "json", || new_json(&plan()?))
     })
 }
@@ -94,11 +107,10 @@ pub unsafe extern "C" fn netbag_ensemble_grow(
 ) -> netbag_status {
     guard(error, |mode| {
         // SAFETY: the header's contract.
-        let (ensemble, control) =
-            unsafe { (ffi::hold(ensemble, "ensemble")?, ffi::json(control, "control")?) };
-        deliver(grown, "grown", || {
-            with_fit_data(data, ahead, |data, ahead| {
-                watched(monitor, mode, |job| ensemble.0.grow(data, ahead, times, &control, job))
+        deliver(grown, "grown", || unsafe {
+            let ensemble = ffi::hold(ensemble, "ensemble")?;
+            with_input((data, ahead), (control, "control"), (monitor, mode), |input, control, job| {
+                ensemble.0.grow(input, times, control, job)
             })
         })
     })
@@ -112,14 +124,8 @@ pub unsafe extern "C" fn netbag_ensemble_merge(
     merged: Option<&mut MaybeUninit<*mut netbag_ensemble>>,
     error: Option<&mut MaybeUninit<*mut netbag_error>>,
 ) -> netbag_status {
-    guard(error, |_| {
-        // SAFETY: the header's contract, and an optional reference is laid out as a pointer.
-        let parts = unsafe { ffi::array(parts.cast::<Option<&netbag_ensemble>>(), count, "parts") }?;
-        let parts =
-            parts.iter().enumerate().map(|(at, &part)| Ok(&ffi::required(part, &format!("parts[{at}]"))?.0));
-        let parts = memory::try_collect(parts)?;
-        deliver(merged, "merged", || Ensemble::merge(&parts))
-    })
+    // SAFETY: the header's contract.
+    guard(error, |_| unsafe { fit::merge(parts, count, merged) })
 }
 
 /// Writes a model file, which R reads too. A failure leaves any old file whole.
@@ -130,7 +136,7 @@ pub unsafe extern "C" fn netbag_ensemble_save(
     error: Option<&mut MaybeUninit<*mut netbag_error>>,
 ) -> netbag_status {
     // SAFETY: the header's contract.
-    guard(error, |_| unsafe { ffi::hold(ensemble, "ensemble")?.0.save(ffi::path(path)?) })
+    guard(error, |_| unsafe { fit::save(ensemble, path) })
 }
 
 #[unsafe(no_mangle)]
@@ -140,7 +146,7 @@ pub unsafe extern "C" fn netbag_ensemble_load(
     error: Option<&mut MaybeUninit<*mut netbag_error>>,
 ) -> netbag_status {
     // SAFETY: the header's contract.
-    guard(error, |_| deliver(ensemble, "ensemble", || Ensemble::load(unsafe { ffi::path(path) }?)))
+    guard(error, |_| unsafe { fit::load(path, ensemble) })
 }
 
 #[unsafe(no_mangle)]

@@ -15,9 +15,9 @@ use crate::guard::guard;
 /// Owner: the caller, until netbag_generated_free.
 /// Lifetime: independent of the model and the source. Pointers from it last as long as it does.
 /// Threads: it never changes, so any number of threads may use it at once.
-pub struct netbag_generated(Rows);
+pub struct netbag_generated(Sequences);
 
-enum Rows {
+enum Sequences {
     Tokens(Vec<Vec<u32>>),
     Texts(Vec<CString>),
 }
@@ -29,8 +29,10 @@ pub fn deliver(
     let terminated = |text| Ok(CString::new(text).expect("no zero byte is generated"));
     ffi::deliver(place, "generated", || {
         Ok(ffi::new_handle(netbag_generated(match generate()? {
-            Generated::Tokens(rows) => Rows::Tokens(rows),
-            Generated::Texts(texts) => Rows::Texts(memory::try_collect(texts.into_iter().map(terminated))?),
+            Generated::Tokens(rows) => Sequences::Tokens(rows),
+            Generated::Texts(texts) => {
+                Sequences::Texts(memory::try_collect(texts.into_iter().map(terminated))?)
+            }
         })))
     })
 }
@@ -49,7 +51,7 @@ pub unsafe extern "C" fn netbag_generated_tokens(
     error: Option<&mut MaybeUninit<*mut netbag_error>>,
 ) -> netbag_status {
     guard(error, |_| {
-        let Rows::Tokens(rows) = &ffi::required(generated, "generated")?.0 else {
+        let Sequences::Tokens(rows) = &ffi::required(generated, "generated")?.0 else {
             bail!(Argument, "these are texts: use netbag_generated_text")
         };
         let (row, tokens) = (item(rows, index)?, ffi::required(tokens, "tokens")?);
@@ -68,8 +70,8 @@ pub unsafe extern "C" fn netbag_generated_text(
     error: Option<&mut MaybeUninit<*mut netbag_error>>,
 ) -> netbag_status {
     guard(error, |_| match &ffi::required(generated, "generated")?.0 {
-        Rows::Texts(texts) => ffi::deliver(text, "text", || Ok(item(texts, index)?.as_ptr())),
-        Rows::Tokens(_) => bail!(Argument, "these are tokens: use netbag_generated_tokens"),
+        Sequences::Texts(texts) => ffi::deliver(text, "text", || Ok(item(texts, index)?.as_ptr())),
+        Sequences::Tokens(_) => bail!(Argument, "these are tokens: use netbag_generated_tokens"),
     })
 }
 

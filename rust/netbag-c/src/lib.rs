@@ -10,6 +10,7 @@ extern crate netbag;
 
 mod abi_version;
 mod ffi;
+mod fit;
 mod guard;
 
 mod error;

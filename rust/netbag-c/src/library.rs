@@ -27,7 +27,7 @@ pub extern "C" fn netbag_info(
         ffi::deliver(json, "json", || {
             new_json(&serde_json::json!({
                 "version": netbag::VERSION,
-                "instruction_set": engine::fused::instruction_set(),
+                "instruction_set": netbag::kernels::instruction_set(),
                 "threads": job::default_threads(),
                 "torch": engine::torch::info(),
             }))

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
 use netbag::Result;
-use netbag::ensemble::{Output, Source};
+use netbag::ensemble::{Output, RowsAsked};
 use netbag::job::Job;
 
 use crate::data::netbag_data;
@@ -19,7 +19,7 @@ use crate::text::new_json;
 /// The header's contract.
 unsafe fn answer(
     ensemble: *const netbag_ensemble,
-    source: Source,
+    source: RowsAsked,
     query: *const c_char,
     (output, length): (*mut f64, usize),
     job: Job,
@@ -50,7 +50,7 @@ pub unsafe extern "C" fn netbag_ensemble_predict(
         let sentences = ffi::required(rows, "rows")?.with_rows(|rows| {
             // SAFETY: the header's contract.
             watched(monitor, mode, |job| unsafe {
-                answer(ensemble, Source::New(rows), query, (output, length), job)
+                answer(ensemble, RowsAsked::New(rows), query, (output, length), job)
             })
         })?;
         if let Some(warnings) = warnings {
@@ -71,7 +71,7 @@ pub unsafe extern "C" fn netbag_ensemble_predict_out_of_bag(
 ) -> netbag_status {
     guard(error, |_| {
         // SAFETY: the header's contract.
-        unsafe { answer(ensemble, Source::OutOfBag, query, (output, length), Job::default()) }.map(drop)
+        unsafe { answer(ensemble, RowsAsked::OutOfBag, query, (output, length), Job::default()) }.map(drop)
     })
 }
 
@@ -86,7 +86,7 @@ pub unsafe extern "C" fn netbag_ensemble_predict_kept(
 ) -> netbag_status {
     guard(error, |_| {
         // SAFETY: the header's contract.
-        unsafe { answer(ensemble, Source::Kept, query, (output, length), Job::default()) }.map(drop)
+        unsafe { answer(ensemble, RowsAsked::Kept, query, (output, length), Job::default()) }.map(drop)
     })
 }
 

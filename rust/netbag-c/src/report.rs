@@ -3,16 +3,16 @@
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
-use netbag::Result;
-use netbag::ensemble::{HISTORY_COLUMNS, Source};
+use netbag::ensemble::RowsAsked;
+use netbag::fit::HISTORY_COLUMNS;
 
 use crate::data::netbag_data;
 use crate::ensemble::netbag_ensemble;
 use crate::error::{netbag_error, netbag_status};
-use crate::ffi;
 use crate::guard::guard;
 use crate::progress::{netbag_monitor, watched};
 use crate::text::new_json;
+use crate::{ffi, fit};
 
 /// A row of history is: member (from 1), epoch, step, training loss, validation loss.
 pub const NETBAG_HISTORY_COLUMNS: usize = 5;
@@ -43,8 +43,8 @@ pub unsafe extern "C" fn netbag_ensemble_sizes(
             Ok(netbag_sizes {
                 members: ensemble.members().len(),
                 predictors: ensemble.schema().predictors().len(),
-                rows: ensemble.rows(Source::OutOfBag),
-                kept_rows: ensemble.rows(Source::Kept),
+                rows: ensemble.rows(RowsAsked::OutOfBag),
+                kept_rows: ensemble.rows(RowsAsked::Kept),
                 history_rows: ensemble.history().count(),
             })
         })
@@ -59,20 +59,8 @@ pub unsafe extern "C" fn netbag_ensemble_history(
     length: usize,
     error: Option<&mut MaybeUninit<*mut netbag_error>>,
 ) -> netbag_status {
-    guard(error, |_| {
-        // SAFETY: the header's contract.
-        let (ensemble, output) = unsafe { (ffi::hold(ensemble, "ensemble")?, ffi::buffer(output, length)?) };
-        write_history(|| ensemble.0.history(), output)
-    })
-}
-
-pub fn write_history<I: Iterator<Item = [f64; NETBAG_HISTORY_COLUMNS]>>(
-    rows: impl Fn() -> I,
-    output: &mut [f64],
-) -> Result<()> {
-    let output = ffi::room_for(output, rows().count() * NETBAG_HISTORY_COLUMNS)?;
-    output.iter_mut().zip(rows().flatten()).for_each(|(slot, value)| *slot = value);
-    Ok(())
+    // SAFETY: the header's contract.
+    guard(error, |_| unsafe { fit::history(ensemble, output, length) })
 }
 
 /// A JSON object with the settings, predictors, classes, layers, members and `out_of_bag` metrics. It also

@@ -6,15 +6,15 @@ use std::mem::MaybeUninit;
 use netbag::Result;
 use netbag::data::sequences::Source;
 use netbag::job::{FloatMode, Job};
-use netbag::sequence::{self, Fit};
+use netbag::sequence::{SequenceModel, Sequences};
 use serde::de::DeserializeOwned;
 
 use crate::error::{netbag_error, netbag_status};
 use crate::ffi;
+use crate::fit::{self, Handle, deliver};
 use crate::generated::{self, netbag_generated};
 use crate::guard::guard;
 use crate::progress::{netbag_monitor, watched};
-use crate::report::write_history;
 use crate::source::netbag_source;
 use crate::text::new_json;
 
@@ -23,13 +23,20 @@ use crate::text::new_json;
 /// Owner: the caller, until netbag_sequence_model_free.
 /// Lifetime: independent of its source.
 /// Threads: it never changes, so any number of threads may use it at once.
-pub struct netbag_sequence_model(Fit);
+pub struct netbag_sequence_model(SequenceModel);
 
-fn deliver(
-    place: Option<&mut MaybeUninit<*mut netbag_sequence_model>>,
-    make: impl FnOnce() -> Result<Fit>,
-) -> Result<()> {
-    ffi::deliver(place, "model", || make().map(netbag_sequence_model).map(ffi::new_handle))
+impl Handle for netbag_sequence_model {
+    type Data = Sequences;
+
+    const NAME: &'static str = "model";
+
+    fn new(fit: SequenceModel) -> Self {
+        Self(fit)
+    }
+
+    fn fit(&self) -> &SequenceModel {
+        &self.0
+    }
 }
 
 /// Runs a job on a source, with the JSON argument of the given name.
@@ -57,14 +64,14 @@ pub unsafe extern "C" fn netbag_sequence_model_fit(
     model: Option<&mut MaybeUninit<*mut netbag_sequence_model>>,
     error: Option<&mut MaybeUninit<*mut netbag_error>>,
 ) -> netbag_status {
-    let fit = |source: &_, options: &_, job: Job| sequence::fit(source, options, 0, job);
+    let fit = |source: &_, options: &_, job: Job| SequenceModel::fit(source, options, 0, job);
     guard(error, |mode| {
         // SAFETY: the header's contract.
-        deliver(model, || unsafe { with_source(source, (options, "options"), (monitor, mode), fit) })
+        deliver(model, "model", || unsafe { with_source(source, (options, "options"), (monitor, mode), fit) })
     })
 }
 
-/// The pieces and bytes that the same fit would use, as a JSON object. Its rows are positions in a sequence.
+/// The micro-batches and bytes that the same fit would use, as a JSON object. Its rows are positions in a sequence.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netbag_sequence_model_plan(
     source: *const netbag_source,
@@ -75,9 +82,48 @@ pub unsafe extern "C" fn netbag_sequence_model_plan(
 ) -> netbag_status {
     guard(error, |mode| {
         // SAFETY: the header's contract.
-        let plan = || unsafe { with_source(source, (options, "options"), (monitor, mode), sequence::plan) };
+        let plan = || unsafe {
+            with_source(source, (options, "options"), (monitor, mode), |source, options, job| {
+                SequenceModel::plan(source, options, job)
+            })
+        };
         ffi::deliver(json, "json", || new_json(&plan()?))
     })
+}
+
+/// Makes a new model with `times` more members. `source` must be that of the fit.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netbag_sequence_model_grow(
+    model: *const netbag_sequence_model,
+    source: *const netbag_source,
+    times: usize,
+    control: *const c_char,
+    monitor: Option<&netbag_monitor>,
+    grown: Option<&mut MaybeUninit<*mut netbag_sequence_model>>,
+    error: Option<&mut MaybeUninit<*mut netbag_error>>,
+) -> netbag_status {
+    guard(error, |mode| {
+        // SAFETY: the header's contract.
+        deliver(grown, "grown", || unsafe {
+            let model = ffi::hold(model, "model")?;
+            with_source(source, (control, "control"), (monitor, mode), |source, control, job| {
+                model.0.grow(source, times, control, job)
+            })
+        })
+    })
+}
+
+/// Joins `count` fits of the same source and options. They must differ in `seed` or `first_member`. The result has
+/// no `test` evaluation, since that needs the source.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netbag_sequence_model_merge(
+    parts: *const *const netbag_sequence_model,
+    count: usize,
+    merged: Option<&mut MaybeUninit<*mut netbag_sequence_model>>,
+    error: Option<&mut MaybeUninit<*mut netbag_error>>,
+) -> netbag_status {
+    // SAFETY: the header's contract.
+    guard(error, |_| unsafe { fit::merge(parts, count, merged) })
 }
 
 /// How well a model predicts a source. A plain value.
@@ -191,11 +237,8 @@ pub unsafe extern "C" fn netbag_sequence_model_history(
     length: usize,
     error: Option<&mut MaybeUninit<*mut netbag_error>>,
 ) -> netbag_status {
-    guard(error, |_| {
-        // SAFETY: the header's contract.
-        let (model, output) = unsafe { (ffi::hold(model, "model")?, ffi::buffer(output, length)?) };
-        write_history(|| model.0.history(), output)
-    })
+    // SAFETY: the header's contract.
+    guard(error, |_| unsafe { fit::history(model, output, length) })
 }
 
 /// A JSON object with the settings, layers, members and `split`, the `valid_loss`, and the `test` part's evaluation.
@@ -219,7 +262,7 @@ pub unsafe extern "C" fn netbag_sequence_model_save(
     error: Option<&mut MaybeUninit<*mut netbag_error>>,
 ) -> netbag_status {
     // SAFETY: the header's contract.
-    guard(error, |_| unsafe { ffi::hold(model, "model")?.0.save(ffi::path(path)?) })
+    guard(error, |_| unsafe { fit::save(model, path) })
 }
 
 #[unsafe(no_mangle)]
@@ -229,7 +272,7 @@ pub unsafe extern "C" fn netbag_sequence_model_load(
     error: Option<&mut MaybeUninit<*mut netbag_error>>,
 ) -> netbag_status {
     // SAFETY: the header's contract.
-    guard(error, |_| deliver(model, || Fit::load(unsafe { ffi::path(path) }?)))
+    guard(error, |_| unsafe { fit::load(path, model) })
 }
 
 #[unsafe(no_mangle)]

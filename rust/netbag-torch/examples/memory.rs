@@ -31,7 +31,7 @@ fn case(name: &str, rows: usize, features: usize, network: Value, options: Value
     json!({"name": name, "rows": rows, "features": features, "options": with(&usual, options)})
 }
 
-/// Options that ask for the batch in one piece, so that activations are most of the memory.
+/// Options that ask for the batch in one micro-batch, so that activations are most of the memory.
 fn whole(options: Value) -> Value {
     with(&json!({"control": {"piece_rows": 1 << 30}}), options)
 }

@@ -8,24 +8,28 @@ use std::ptr::null;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use netbag::Result;
-use netbag::engine::sequences::{Outputs, Piece};
-use netbag::engine::torch::table::{Call, Failure, Forward, Handle, Table, VERSION};
-use netbag::engine::{Slot, Spec};
+use netbag::engine::Slot;
+use netbag::engine::sequences::{MicroBatch, Outputs};
+use netbag::engine::stack::Call;
+use netbag::engine::torch::table::{Failure, Forward, Handle, Table, VERSION};
 use netbag::error::{catch_panic, silence_panics};
 use netbag::optim::Update;
+use serde::de::DeserializeOwned;
 
+use crate::failure::unmasked;
 use crate::model::TorchModel;
 use crate::process;
-use crate::stack::{self, Stack};
+use crate::stack::TorchStack;
 
 #[unsafe(no_mangle)]
 pub static NETBAG_TORCH_TABLE: Table = Table {
     version: VERSION.as_ptr().cast(),
     start,
     free_bytes,
+    counts: process::counts,
     create_stack,
-    destroy_stack: destroy::<Stack>,
-    serve,
+    destroy_stack: destroy::<TorchStack>,
+    call_stack,
     create,
     destroy: destroy::<TorchModel>,
     forward,
@@ -50,7 +54,7 @@ fn reply(json: serde_json::Result<String>) -> *const c_char {
 
 fn guarded(work: impl FnOnce() -> Result<()>) -> Failure {
     silence_panics();
-    catch_panic(work).map_or_else(|error| reply(serde_json::to_string(&error)), |()| null())
+    catch_panic(work).map_err(unmasked).map_or_else(|error| reply(serde_json::to_string(&error)), |()| null())
 }
 
 fn with_model(handle: Handle, work: impl FnOnce(&mut TorchModel) -> Result<()>) -> Failure {
@@ -84,10 +88,14 @@ unsafe extern "C" fn create(spec: *const c_char, model: *mut Handle) -> Failure 
 
 unsafe extern "C" fn create_stack(spec: *const c_char, stack: *mut Handle) -> Failure {
     // SAFETY: the arguments are passed on as they came.
-    unsafe { create_by(Stack::new, spec, stack) }
+    unsafe { create_by(TorchStack::new, spec, stack) }
 }
 
-unsafe fn create_by<M>(new: fn(Spec) -> Result<M>, spec: *const c_char, model: *mut Handle) -> Failure {
+unsafe fn create_by<S: DeserializeOwned, M>(
+    new: fn(S) -> Result<M>,
+    spec: *const c_char,
+    model: *mut Handle,
+) -> Failure {
     guarded(|| {
         // SAFETY: the runtime gives a C string.
         let spec = serde_json::from_slice(unsafe { CStr::from_ptr(spec) }.to_bytes()).map_err(|cause| {
@@ -113,16 +121,17 @@ unsafe extern "C" fn destroy<M>(handle: Handle) {
     });
 }
 
-unsafe extern "C" fn serve(handle: Handle, calls: *const Call, count: usize) -> Failure {
-    // SAFETY: the handle came from `create_stack` on this thread, and the seats wait while their calls are read.
-    guarded(|| unsafe { stack::serve(&mut *handle.cast(), from_raw_parts(calls, count)) })
+unsafe extern "C" fn call_stack(handle: Handle, call: Call) -> Failure {
+    // SAFETY: the handle came from `create_stack`, and the runtime makes one call on it at a time.
+    let stack = unsafe { &mut *handle.cast::<TorchStack>() };
+    guarded(|| catch_panic(|| stack.call(call)).inspect_err(|_| process::return_memory()))
 }
 
-unsafe extern "C" fn forward(handle: Handle, piece: &Forward) -> Failure {
+unsafe extern "C" fn forward(handle: Handle, micro_batch: &Forward) -> Failure {
     with_model(handle, |model| {
         // SAFETY: the runtime sized each buffer from the same graph.
-        let (values, pass, reports) = unsafe { piece.slices(&model.spec.graph) };
-        model.forward(values, piece.stride, pass, reports)
+        let (values, pass, reports) = unsafe { micro_batch.slices(&model.spec.graph) };
+        model.forward(values, micro_batch.stride, pass, reports)
     })
 }
 
@@ -140,8 +149,8 @@ unsafe extern "C" fn backward(
     })
 }
 
-unsafe extern "C" fn sequences(handle: Handle, piece: &Piece, outputs: Outputs) -> Failure {
-    with_model(handle, |model| model.sequences(piece, outputs))
+unsafe extern "C" fn sequences(handle: Handle, micro_batch: &MicroBatch, outputs: Outputs) -> Failure {
+    with_model(handle, |model| model.sequences(micro_batch, outputs))
 }
 
 unsafe extern "C" fn gradient_norm(handle: Handle, norm: &mut f64) -> Failure {

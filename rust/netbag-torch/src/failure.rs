@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 
-use netbag::{Error, memory};
+use netbag::{Error, Kind, memory};
 use tch::TchError;
 
-const OUT_OF_MEMORY: [&str; 5] = [
+const OUT_OF_MEMORY: [&str; 6] = [
     "can't allocate memory",
     "CUDA out of memory",
     "CUDA error: out of memory",
+    "would exceed allowed memory",
     "CUBLAS_STATUS_ALLOC_FAILED",
     "std::bad_alloc",
 ];
@@ -30,6 +31,13 @@ pub fn error_in(place: impl Display, exception: &TchError) -> Error {
     }
     let amount = refused_bytes(exception).map_or("memory".to_owned(), memory::describe);
     error!(Memory, "{place}: libtorch could not allocate {amount}")
+}
+
+/// tch panics where an operation with a scalar argument throws, since freeing the scalar finds the exception first.
+pub fn unmasked(error: Error) -> Error {
+    let exception = TchError::Torch(error.message.clone());
+    let found = (error.kind == Kind::Internal).then(|| error_in("a pass", &exception));
+    found.filter(|found| found.kind == Kind::Memory).unwrap_or(error)
 }
 
 pub trait Within<T> {
@@ -59,6 +67,7 @@ mod tests {
             ),
             ("CUDA out of memory. Tried to allocate 1.50 GiB. GPU 0 has", "1610612736 bytes"),
             ("CUDA error: out of memory\nCUDA kernel errors might", "memory"),
+            ("Allocation on device 0 would exceed allowed memory. (out of memory)", "memory"),
             ("std::bad_alloc", "memory"),
         ] {
             let error = error_from(text);

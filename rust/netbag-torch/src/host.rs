@@ -1,75 +1,65 @@
 //! Copies between slices and tensors. No tensor that borrows a slice leaves this module.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use tch::kind::Element;
 use tch::{Device, Kind, Result, Tensor};
 
+/// Every copy from the host and to it, on CPU too, where tests read them.
+pub static UPLOADS: AtomicU64 = AtomicU64::new(0);
+pub static DOWNLOADS: AtomicU64 = AtomicU64::new(0);
+
+/// libtorch never gives pinned memory back, so a larger upload does without, and may wait for the device.
+const MOST_PINNED_BYTES: usize = 16 << 20;
+
 /// # Safety
-/// The result, of shape (width, rows), must not outlive `values`, whose rows are `stride` floats apart.
-unsafe fn borrow_rows(values: *const [f32], width: usize, stride: usize) -> Result<Tensor> {
-    assert!(width <= stride);
-    let (shape, strides) = ([width as i64, (values.len() / stride) as i64], [1, stride as i64]);
-    // SAFETY: the shape stays within the slice.
-    unsafe { Tensor::f_from_blob(values.cast(), &shape, &strides, Kind::Float, Device::Cpu) }
+/// The result must not outlive `values`.
+unsafe fn borrow<T>(values: *const [T], kind: Kind) -> Result<Tensor> {
+    assert_eq!(size_of::<T>(), kind.elt_size_in_bytes());
+    // SAFETY: the shape covers the slice exactly.
+    unsafe { Tensor::f_from_blob(values.cast(), &[values.len() as i64], &[1], kind, Device::Cpu) }
 }
 
-/// Copies a tensor from the host to a device, without waiting for the work that is queued there. CUDA has
-/// read memory that is not pinned by the time it returns, so the source may go at once. On CPU nothing is copied.
-pub fn upload(tensor: &Tensor, device: Device) -> Result<Tensor> {
-    tensor.f_to_device_(device, tensor.f_kind()?, true, false)
+/// Copies a slice to a device, without waiting for the work that is queued there.
+pub fn upload<T: Element>(values: &[T], device: Device) -> Result<Tensor> {
+    upload_as(values, T::KIND, device)
+}
+
+/// The same for unsigned numbers, whose bits become those of a signed kind.
+pub fn upload_as<T>(values: &[T], kind: Kind, device: Device) -> Result<Tensor> {
+    UPLOADS.fetch_add(1, Relaxed);
+    // SAFETY: it is only read, and CUDA has read memory that is not pinned by the time it returns.
+    let mut source = unsafe { borrow(values, kind) }?;
+    if device != Device::Cpu && size_of_val(values) <= MOST_PINNED_BYTES {
+        source = source.f_internal_pin_memory(device)?;
+    }
+    source.f_to_device_(device, kind, true, true)
+}
+
+/// Waits for a tensor, and writes it with its last axis moving fastest.
+pub fn download(tensor: &Tensor, values: &mut [f32]) -> Result<()> {
+    DOWNLOADS.fetch_add(1, Relaxed);
+    // SAFETY: the borrowed tensor is dropped here.
+    unsafe { borrow(values, Kind::Float) }?.f_view_as(tensor)?.f_copy_(tensor)
 }
 
 /// A contiguous tensor of shape (width, rows), from rows that are `stride` floats apart.
 pub fn from_rows(values: &[f32], width: usize, stride: usize, device: Device) -> Result<Tensor> {
-    let mut tensor = Tensor::f_empty([width as i64, (values.len() / stride) as i64], (Kind::Float, device))?;
-    // SAFETY: the borrowed tensor is only read, and is dropped here.
-    tensor.f_copy_(&upload(&unsafe { borrow_rows(values, width, stride) }?, device)?)?;
+    let rows = (values.len() / stride) as i64;
+    let mut tensor = Tensor::f_empty([width as i64, rows], (Kind::Float, device))?;
+    let source = match device {
+        // SAFETY: the borrowed tensor is only read, and is dropped here.
+        Device::Cpu => unsafe { borrow(values, Kind::Float) }?,
+        _ => upload(values, device)?,
+    };
+    tensor.f_copy_(&source.f_as_strided([width as i64, rows], [1, stride as i64], None)?)?;
     Ok(tensor)
 }
 
-/// Writes a tensor of shape (width, rows) row by row.
-pub fn to_rows(tensor: &Tensor, width: usize, values: &mut [f32]) -> Result<()> {
-    // SAFETY: the borrowed tensor is dropped here.
-    unsafe { borrow_rows(values, width, width) }?.f_copy_(tensor)
-}
-
-/// One member's rows, which are `stride` floats apart.
-#[derive(Clone, Copy)]
-pub struct Block<'a> {
-    pub values: &'a [f32],
-    pub stride: usize,
-}
-
-/// A tensor of shape (blocks, width, rows) in one upload. Blocks with fewer rows are padded with zeros.
-pub fn from_blocks(blocks: &[Block], width: usize, rows: usize, device: Device) -> Result<Tensor> {
-    let mut all =
-        Tensor::f_zeros([blocks.len() as i64, rows as i64, width as i64], (Kind::Float, Device::Cpu))?;
-    // SAFETY: the tensor was made just now.
-    let floats = unsafe { floats_mut(&mut all) };
-    for (at, block) in blocks.iter().enumerate() {
-        for (row, values) in (at * rows..).zip(block.values.chunks_exact(block.stride)) {
-            floats[row * width..][..width].copy_from_slice(&values[..width]);
-        }
-    }
-    upload(&all, device)?.f_transpose(1, 2)
-}
-
-/// Writes a tensor of shape (blocks, width, rows) row by row, after one download, and drops the padding.
-pub fn to_blocks<'a>(tensor: &Tensor, blocks: impl Iterator<Item = &'a mut [f32]>) -> Result<()> {
-    let (count, width, rows) = tensor.size3()?;
-    let mut all = Tensor::f_empty([count, rows, width], (Kind::Float, Device::Cpu))?;
-    all.f_copy_(&tensor.f_transpose(1, 2)?)?;
-    // SAFETY: the tensor was made just now.
-    let each = unsafe { floats_mut(&mut all) }.chunks_exact((rows * width) as usize);
-    blocks.zip(each).for_each(|(block, own)| block.copy_from_slice(&own[..block.len()]));
-    Ok(())
-}
-
-/// Fills a contiguous tensor, in the order of its memory.
+/// Fills a tensor, with its last axis moving fastest. It allocates nothing.
 pub fn copy_into(tensor: &mut Tensor, values: &[f32]) -> Result<()> {
-    assert_eq!(tensor.numel(), values.len());
-    // SAFETY: the shape covers the slice exactly, and the borrowed tensor is only read and dropped here.
-    let source =
-        unsafe { Tensor::f_from_blob(values.as_ptr().cast(), &tensor.size(), &[], Kind::Float, Device::Cpu) };
-    tensor.f_copy_(&source?)
+    // SAFETY: the borrowed tensor is only read, and is dropped here.
+    tensor.f_copy_(&unsafe { borrow(values, Kind::Float) }?.f_view_as(tensor)?)
 }
 
 /// The numbers of a contiguous tensor on CPU.

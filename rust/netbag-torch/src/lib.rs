@@ -11,6 +11,7 @@ mod allocator;
 mod dropout;
 mod exports;
 mod failure;
+mod formula;
 mod host;
 mod low_rank;
 mod model;

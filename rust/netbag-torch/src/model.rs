@@ -1,15 +1,16 @@
 //! One network on libtorch. Its methods mean what those of `netbag::engine::Model` do.
 
 use netbag::Result;
-use netbag::engine::sequences::{Outputs, Piece, Task};
+use netbag::engine::sequences::{MicroBatch, Outputs, Task};
 use netbag::engine::torch::Segments;
-use netbag::engine::{Pass, Slot, Spec};
+use netbag::engine::{Noise, Pass, Slot, Spec};
 use netbag::optim::Update;
 use tch::{Device, Tensor};
 
+use crate::dropout::Keys;
 use crate::failure::Within;
 use crate::host;
-use crate::operations::{Operands, Share, selections};
+use crate::operations::{Operations, Training, selections};
 use crate::passes::{Passes, Tape};
 use crate::process;
 use crate::sequence;
@@ -30,7 +31,7 @@ pub struct TorchModel {
     leaves: Vec<Tensor>,
     /// A copy of the weights last lent. BLAS may round by alignment, so they are not read where they lie.
     lent: Option<Vector>,
-    tape: Option<(Share, Tape)>,
+    tape: Option<(Noise, Tape)>,
     decoding: Option<sequence::Cache>,
 }
 
@@ -58,9 +59,11 @@ impl TorchModel {
         })
     }
 
-    fn passes<'a>(&'a self, parameters: &'a [Tensor], shares: &'a [Share]) -> Passes<'a> {
-        let operands = Operands { spec: &self.spec, parameters, selections: &self.selections, shares };
-        Passes { graph: &self.spec.graph, segments: &self.segments, operands }
+    fn passes<'a>(&'a self, parameters: &'a [Tensor], noise: Option<Noise>) -> Passes<'a> {
+        let training =
+            noise.map(|Noise { key, first_row }| Training { keys: Keys::One(key), first_row, sizes: &[] });
+        let operations = Operations { spec: &self.spec, parameters, selections: &self.selections, training };
+        Passes { graph: &self.spec.graph, segments: &self.segments, operations }
     }
 
     /// The rows of `values` are `stride` floats apart.
@@ -69,19 +72,18 @@ impl TorchModel {
         if let Pass::Lent(weights) = pass {
             self.arrangement.fill(&mut self.lent).and_then(|lent| lent.write(weights)).within(PARAMETERS)?;
         }
-        let share = if let Pass::Train(noise) = pass {
-            Some(Share { noise, rows: values.len() / stride })
-        } else {
-            None
-        };
+        let noise = if let Pass::Train(noise) = pass { Some(noise) } else { None };
         let passes = match (pass, &self.lent) {
-            (Pass::Lent(_), Some(lent)) => self.passes(&lent.parts, &[]),
-            _ => self.passes(&self.leaves, share.as_slice()),
+            (Pass::Lent(_), Some(lent)) => self.passes(&lent.parts, None),
+            _ => self.passes(&self.leaves, noise),
         };
         let input = host::from_rows(values, passes.graph.inputs(), stride, self.device);
         let (reported, tape) = passes.forward(input.within(passes.place(0, "forward"))?)?;
-        host::to_rows(&reported, passes.graph.report_width(), reports).within(passes.at_output("forward"))?;
-        self.tape = share.zip(Some(tape));
+        reported
+            .f_tr()
+            .and_then(|by_row| host::download(&by_row, reports))
+            .within(passes.at_output("forward"))?;
+        self.tape = noise.zip(Some(tape));
         Ok(())
     }
 
@@ -91,14 +93,13 @@ impl TorchModel {
         accumulate: bool,
         then: Option<&Update>,
     ) -> Result<()> {
-        let Some((share, tape)) = self.tape.take() else {
+        let Some((noise, tape)) = self.tape.take() else {
             bail!(Internal, "a backward pass must follow a forward pass in training")
         };
-        let (passes, outputs) =
-            (self.passes(&self.leaves, std::slice::from_ref(&share)), self.spec.graph.outputs());
+        let (passes, outputs) = (self.passes(&self.leaves, Some(noise)), self.spec.graph.outputs());
         let upstream = host::from_rows(output_gradient, outputs, outputs, self.device);
         let fresh = passes.backward(tape, upstream.within(passes.at_output("backward"))?)?;
-        // An update on a device allocates. If that fails the piece is tried again, and must not count twice.
+        // An update on a device allocates. If that fails the micro-batch is tried again, and must not count twice.
         let may_fail = accumulate && then.is_some() && self.device != Device::Cpu;
         let gradient = self.slot(Slot::Gradient)?;
         let earlier = may_fail.then(|| gradient.flat.f_mul_scalar(1.0)).transpose().within(PARAMETERS)?;
@@ -110,12 +111,16 @@ impl TorchModel {
         updated
     }
 
-    pub fn sequences(&mut self, piece: &Piece, outputs: Outputs) -> Result<()> {
+    pub fn sequences(&mut self, micro_batch: &MicroBatch, outputs: Outputs) -> Result<()> {
         let weights = self.arrangement.fill(&mut self.slots[Slot::Weights as usize]).within(PARAMETERS)?;
-        let parameters = if piece.task == Task::Learn { &self.leaves } else { &weights.parts };
-        let passes = sequence::Passes::new(&self.spec, parameters, piece, self.device)?;
+        let parameters = if micro_batch.task == Task::Learn { &self.leaves } else { &weights.parts };
+        let passes = sequence::Passes::new(&self.spec, parameters, micro_batch, self.device)?;
         let fresh = passes.run(outputs, &mut self.decoding)?;
-        if piece.task == Task::Learn { self.keep_gradient(fresh, piece.accumulate) } else { Ok(()) }
+        if micro_batch.task == Task::Learn {
+            self.keep_gradient(fresh, micro_batch.accumulate)
+        } else {
+            Ok(())
+        }
     }
 
     /// Allocates nothing, so it cannot fail half way.
@@ -133,7 +138,7 @@ impl TorchModel {
     }
 
     pub fn update(&mut self, update: &Update) -> Result<()> {
-        let flats = self.slots.each_mut().map(|slot| slot.as_mut().map(|vector| &mut vector.flat));
+        let flats = self.slots.each_ref().map(|slot| slot.as_ref().map(|vector| vector.flat.shallow_clone()));
         let [Some(weights), Some(gradient), Some(first), second, _] = flats else {
             bail!(Internal, "a model without an optimiser cannot be updated")
         };

@@ -1,48 +1,45 @@
 //! Each operation of the graph, on tensors of shape (width, rows) or (members, width, rows). Autograd
 //! supplies the derivatives.
 
-use netbag::engine::fused::Dropout;
-use netbag::engine::{Noise, Spec};
+use netbag::engine::Spec;
 use netbag::network::{Activation, Node, Op};
 use tch::{Device, Kind, Result, Tensor};
 
-use crate::dropout;
+use crate::dropout::Keys;
+use crate::host::upload;
 use crate::low_rank::low_rank;
 use crate::precision;
 
 const FEATURES: i64 = -2;
 
-/// One member's part in a training pass. Any further rows of a tensor are padding.
 #[derive(Clone, Copy)]
-pub struct Share {
-    pub noise: Noise,
-    pub rows: usize,
+pub struct Training<'a> {
+    pub keys: Keys<'a>,
+    /// Where this micro-batch starts in its batch.
+    pub first_row: u64,
+    /// The rows of each stacked member's batch. Any further rows of a tensor are padding.
+    pub sizes: &'a [u32],
 }
 
 /// What a node needs besides its inputs.
-pub struct Operands<'a> {
+pub struct Operations<'a> {
     pub spec: &'a Spec,
     pub parameters: &'a [Tensor],
     /// For each node that selects, its features.
     pub selections: &'a [Option<Tensor>],
-    /// One for each member in training, and otherwise none.
-    pub shares: &'a [Share],
+    pub training: Option<Training<'a>>,
 }
 
 pub fn selections(nodes: &[Node], device: Device) -> Result<Vec<Option<Tensor>>> {
     let selection = |node: &Node| {
         let Op::Select { features } = &node.op else { return Ok(None) };
         let features: Vec<i64> = features.iter().map(|&feature| feature as i64).collect();
-        Tensor::f_from_slice(&features)?.f_to_device(device).map(Some)
+        upload(&features, device).map(Some)
     };
     nodes.iter().map(selection).collect()
 }
 
-impl Operands<'_> {
-    pub fn is_training(&self) -> bool {
-        !self.shares.is_empty()
-    }
-
+impl Operations<'_> {
     /// The value of `node`, which is at position `at` in its graph.
     pub fn compute(&self, at: usize, node: &Node, inputs: &[&Tensor]) -> Result<Tensor> {
         let (x, parameters) = (inputs[0], self.parameters);
@@ -59,8 +56,8 @@ impl Operands<'_> {
             Op::Affine { gain, bias: None } => x.f_mul(&parameters[gain]),
             Op::Pointwise { activation, scale, dropout } => {
                 let y = activate(activation, x)?;
-                if self.is_training() && dropout > 0.0 {
-                    y.f_mul(&self.mask(at, dropout, scale, x)?)
+                if let Some(Training { keys, first_row, .. }) = self.training.filter(|_| dropout > 0.0) {
+                    y.f_mul(&keys.masks(at, dropout, scale, first_row, x)?)
                 } else if scale == 1.0 {
                     Ok(y)
                 } else {
@@ -71,39 +68,21 @@ impl Operands<'_> {
             Op::Sum => inputs[1..].iter().try_fold(x.shallow_clone(), |sum, term| sum.f_add(term)),
             Op::Product => x.f_mul(inputs[1]),
             Op::Concat => Tensor::f_cat(inputs, FEATURES),
-            Op::LowRank { rank } if self.is_training() => self.each_low_rank(x, rank),
-            Op::LowRank { .. } => Ok(x.shallow_clone()),
+            Op::LowRank { rank } => {
+                self.training.map_or(Ok(x.shallow_clone()), |training| each_low_rank(x, rank, training.sizes))
+            }
             Op::Sequence { .. } => unreachable!("a stage is not an operation on a table"),
         }
     }
-
-    /// The mask for a tensor like `x`, times `scale`.
-    fn mask(&self, at: usize, rate: f32, scale: f32, x: &Tensor) -> Result<Tensor> {
-        let mut dropouts =
-            Vec::from_iter(self.shares.iter().map(|share| Dropout::new(share.noise, at, rate)));
-        dropouts.iter_mut().for_each(|dropout| dropout.gain *= scale);
-        let (width, rows) = width_and_rows(x);
-        let masks = dropout::masks(&dropouts, width, rows, x.device())?;
-        if x.dim() == 2 { masks.f_squeeze_dim(0) } else { Ok(masks) }
-    }
-
-    /// The block couples rows, so it must see no padding.
-    fn each_low_rank(&self, x: &Tensor, rank: usize) -> Result<Tensor> {
-        if x.dim() == 2 {
-            return low_rank(x, rank);
-        }
-        let (_, padded) = width_and_rows(x);
-        let each = x.f_unbind(0)?.into_iter().zip(self.shares).map(|(own, share)| {
-            let rows = share.rows as i64;
-            low_rank(&own.f_narrow(1, 0, rows)?, rank)?.f_constant_pad_nd([0, padded - rows])
-        });
-        Tensor::f_stack(&each.collect::<Result<Vec<_>>>()?, 0)
-    }
 }
 
-fn width_and_rows(x: &Tensor) -> (i64, i64) {
-    let shape = x.size();
-    (shape[shape.len() - 2], shape[shape.len() - 1])
+/// The block couples rows, so it must see no padding.
+fn each_low_rank(x: &Tensor, rank: usize, sizes: &[u32]) -> Result<Tensor> {
+    let Ok((.., padded)) = x.size3() else { return low_rank(x, rank) };
+    let each = x.f_unbind(0)?.into_iter().zip(sizes).map(|(own, &rows)| {
+        low_rank(&own.f_narrow(1, 0, rows.into())?, rank)?.f_constant_pad_nd([0, padded - i64::from(rows)])
+    });
+    Tensor::f_stack(&each.collect::<Result<Vec<_>>>()?, 0)
 }
 
 /// W x + b, in float32 but for the product, which is in `kind`.

@@ -11,7 +11,7 @@ use netbag::{Error, Result};
 use tch::{Kind, TchError, Tensor};
 
 use crate::failure::{Within, error_in, refused_bytes};
-use crate::operations::Operands;
+use crate::operations::Operations;
 
 /// For each node, its value for as long as it is needed.
 type ByNode = Vec<Option<Tensor>>;
@@ -19,7 +19,7 @@ type ByNode = Vec<Option<Tensor>>;
 pub struct Passes<'a> {
     pub graph: &'a Graph,
     pub segments: &'a Segments,
-    pub operands: Operands<'a>,
+    pub operations: Operations<'a>,
 }
 
 /// What a forward pass in training leaves for the backward pass.
@@ -36,7 +36,7 @@ impl Passes<'_> {
     /// Returns the reported nodes, one above the other, and the tape.
     pub fn forward(&self, input: Tensor) -> Result<(Tensor, Tape)> {
         let mut tape = Tape { input, values: nothing(self.graph.nodes.len()) };
-        let training = self.operands.is_training();
+        let training = self.operations.training.is_some();
         for segment in &self.segments.ranges {
             if training && segment.end == self.graph.nodes.len() {
                 self.record(segment, &mut tape, "forward")?;
@@ -63,14 +63,14 @@ impl Passes<'_> {
 
     /// Computes a segment's nodes, and drops each value that nothing further will read.
     fn run(&self, segment: &Range<usize>, tape: &mut Tape, pass: &str) -> Result<()> {
-        let Self { graph, segments, operands } = self;
+        let Self { graph, segments, operations } = self;
         for at in segment.clone() {
             let node = &graph.nodes[at];
             let inputs: Vec<_> = match at {
                 0 => vec![&tape.input],
                 _ => node.inputs.iter().flat_map(|&input| &tape.values[input]).collect(),
             };
-            tape.values[at] = Some(operands.compute(at, node, &inputs).within(self.place(at, pass))?);
+            tape.values[at] = Some(operations.compute(at, node, &inputs).within(self.place(at, pass))?);
             for &input in &node.inputs {
                 let is_spent = input >= segment.start && segments.last_reader[input] == at;
                 if is_spent && !graph.reported.contains(&input) {
@@ -118,7 +118,7 @@ impl Passes<'_> {
         let own = &self.graph.nodes[segment.clone()];
         let parameters: Vec<_> = own.iter().flat_map(|node| node.op.parameters()).collect();
         let sources = self.sources(segment);
-        let leaves = parameters.iter().map(|&at| &self.operands.parameters[at]);
+        let leaves = parameters.iter().map(|&at| &self.operations.parameters[at]);
         let leaves: Vec<_> = leaves.chain(sources.iter().flat_map(|&source| &values[source])).collect();
         let mut found = Tensor::f_run_backward(&roots, &leaves, false, false)?.into_iter();
         for &parameter in &parameters {
@@ -154,7 +154,7 @@ impl Passes<'_> {
 
     /// Autograd does not say where it failed, so the block is told by the size that it asked for.
     fn backward_error(&self, segment: &Range<usize>, input: &Tensor, exception: &TchError) -> Error {
-        let (graph, members) = (self.graph, self.operands.shares.len());
+        let (graph, members) = (self.graph, self.operations.spec.stack);
         let rows = input.numel() / graph.inputs().max(1);
         let floats = refused_bytes(exception).map(|bytes| bytes / size_of::<f32>());
         let learning = || graph.nodes[segment.clone()].iter().filter(|node| node.learns);

@@ -5,10 +5,11 @@ use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use netbag::Result;
+use netbag::engine::torch::table::Counts;
 use netbag::engine::torch::{Libtorch, library_holding};
 use tch::{Cuda, Device};
 
-use crate::allocator;
+use crate::{allocator, host};
 
 /// Each tch works with only one libtorch, and does not say which.
 const LIBTORCH_OF_TCH: [(&str, [u8; 2]); 2] = [("0.24", [2, 11]), ("0.26", [2, 13])];
@@ -27,6 +28,8 @@ unsafe extern "C" {
     safe fn netbag_free_cuda_bytes(index: usize) -> usize;
 
     safe fn netbag_empty_cuda_cache();
+
+    safe fn netbag_count_operations(operations: &mut u64, scalar_reads: &mut u64);
 }
 
 /// Whether a model has been given a CUDA device. Until then, CUDA is left alone.
@@ -97,6 +100,16 @@ pub fn free_bytes(name: &str) -> Result<usize> {
     let free = netbag_free_cuda_bytes(index);
     ensure!(free > 0, Engine, "`device` \"{name}\" cannot be used: it is full, or held by another process");
     Ok(free)
+}
+
+pub extern "C" fn counts() -> Counts {
+    let (mut operations, mut scalar_reads) = (0, 0);
+    netbag_count_operations(&mut operations, &mut scalar_reads);
+    Counts {
+        operations,
+        uploads: host::UPLOADS.load(Relaxed),
+        waits: host::DOWNLOADS.load(Relaxed) + scalar_reads,
+    }
 }
 
 /// Sets the threads within an operation, for the calling thread, which is never the host's.

@@ -3,9 +3,12 @@
 #include <ATen/Context.h>
 #include <ATen/TensorIterator.h>
 #include <ATen/ops/arange.h>
+#include <ATen/record_function.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/CachingDeviceAllocator.h>
 
+#include <atomic>
+#include <cstring>
 #include <stdexcept>
 #include <string>
 
@@ -36,13 +39,34 @@ class Allocator final : public c10::Allocator {
   c10::DeleterFnPtr release_;
 };
 
+// Operations that no other operation called, and reads of one number, each of which would wait for a device.
+std::atomic<uint64_t> operations, scalar_reads;
+thread_local int depth = 0;
+
+std::unique_ptr<at::ObserverContext> enter(const at::RecordFunction &call) {
+  operations += depth++ == 0;
+  scalar_reads += depth == 1 && std::strcmp(call.name(), "aten::item") == 0;
+  return nullptr;
+}
+
 }  // namespace
+
+// Counting slows every operation, so it starts with the first call.
+extern "C" void netbag_count_operations(uint64_t *all, uint64_t *reads) noexcept {
+  const auto leave = [](const at::RecordFunction &, at::ObserverContext *) { --depth; };
+  [[maybe_unused]] static const auto counting =
+      at::addGlobalCallback(at::RecordFunctionCallback(enter, leave).scopes({at::RecordScope::FUNCTION}));
+  *all = operations;
+  *reads = scalar_reads;
+}
 
 extern "C" void netbag_set_up_libtorch(Allocate allocate, c10::DeleterFnPtr release) noexcept {
   // Never destroyed, since a worker may still be running when the host exits.
   c10::SetCPUAllocator(new Allocator(allocate, release));
   // oneDNN keeps a compiled kernel for every shape that it has seen, and each member has shapes of its own.
   at::globalContext().setUserEnabledMkldnn(false);
+  // So does cuDNN's attention, for every length.
+  at::globalContext().setSDPUseCuDNN(false);
 }
 
 // at::parallel_for is a template that runs on one thread unless this file is built with libtorch's own OpenMP.

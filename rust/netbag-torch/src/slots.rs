@@ -33,7 +33,7 @@ impl Arrangement {
     }
 
     fn in_order(parameters: &[Parameter], device: Device, sorted: bool) -> Self {
-        let treatment = |&at: &usize| (!parameters[at].decays, parameters[at].rate.to_bits());
+        let treatment = |&at: &usize| parameters[at].treatment();
         let mut order = Vec::from_iter(0..parameters.len());
         if sorted {
             order.sort_by_key(treatment);
@@ -83,9 +83,11 @@ impl Arrangement {
 
 impl Vector {
     pub fn read(&self, mut packed: &mut [f32]) -> Result<()> {
-        for part in self.parts.iter().filter(|part| part.numel() > 0) {
-            part.f_copy_data(packed, part.numel())?;
-            packed = &mut packed[part.numel()..];
+        for part in &self.parts {
+            host::download(
+                part,
+                packed.split_off_mut(..part.numel()).expect("there is room for every parameter"),
+            )?;
         }
         Ok(())
     }

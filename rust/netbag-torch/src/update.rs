@@ -2,34 +2,48 @@
 
 use std::ops::{Add, Div, Mul, Sub};
 
-use netbag::optim::{Real, State, Update};
-use tch::{Device, Result, TchError, Tensor};
+use netbag::formula::Real;
+use netbag::optim::{State, Update};
+use tch::{Device, Kind, Result, Tensor};
 
+use crate::formula::TensorFormula;
 use crate::host::{floats_mut, upload};
 use crate::slots::Arrangement;
 
-/// Flat vectors. There is no second moment under SGD.
-pub struct Vectors<'a> {
-    pub weights: &'a mut Tensor,
-    pub first: &'a mut Tensor,
-    pub second: Option<&'a mut Tensor>,
-    pub gradient: &'a mut Tensor,
+/// Each has a row for each member, or is one flat vector. There is no second moment under SGD.
+pub struct Vectors {
+    pub weights: Tensor,
+    pub first: Tensor,
+    pub second: Option<Tensor>,
+    pub gradient: Tensor,
 }
 
 pub fn apply(update: &Update, arrangement: &Arrangement, vectors: Vectors) -> Result<()> {
     if vectors.weights.device() != Device::Cpu {
-        return with_tensors(&[*update], arrangement, vectors);
+        return by_tensors(update, arrangement, vectors);
     }
     in_place(update, arrangement, vectors);
     Ok(())
 }
 
+fn by_tensors(update: &Update, arrangement: &Arrangement, vectors: Vectors) -> Result<()> {
+    let factors = Vec::from_iter(arrangement.runs.iter().flat_map(|(_, like)| update.of(like).factors()));
+    let device = vectors.weights.device();
+    let factors = upload(&factors, device)?.f_view([-1, Update::FACTORS as i64])?;
+    TensorUpdate::new(update, device)?.apply(&factors, arrangement, vectors)
+}
+
 /// One pass over memory, with no allocation that could fail.
-fn in_place(update: &Update, arrangement: &Arrangement, vectors: Vectors) {
+fn in_place(update: &Update, arrangement: &Arrangement, mut vectors: Vectors) {
     // SAFETY: the vectors are distinct tensors, and no operation runs on their views meanwhile.
     let (weights, first, mut second, gradient) = unsafe {
-        let second = vectors.second.map(|second| floats_mut(second));
-        (floats_mut(vectors.weights), floats_mut(vectors.first), second, floats_mut(vectors.gradient))
+        let second = vectors.second.as_mut().map(|second| floats_mut(second));
+        (
+            floats_mut(&mut vectors.weights),
+            floats_mut(&mut vectors.first),
+            second,
+            floats_mut(&mut vectors.gradient),
+        )
     };
     for (run, like) in &arrangement.runs {
         let update = update.of(like);
@@ -49,75 +63,35 @@ fn in_place(update: &Update, arrangement: &Arrangement, vectors: Vectors) {
     }
 }
 
-/// One update over all members, each with a row of the vectors and an update of its own. It works out every
-/// new value before it overwrites any.
-pub fn with_tensors(updates: &[Update], arrangement: &Arrangement, vectors: Vectors) -> Result<()> {
-    let members = updates.len() as i64;
-    let of_runs = arrangement.runs.iter().flat_map(|(_, like)| updates.iter().map(|update| update.of(like)));
-    let factors = Tensor::f_from_slice(&Vec::from_iter(of_runs.flat_map(|update| update.factors())))?;
-    let factors =
-        upload(&factors, vectors.weights.device())?.f_view([-1, members, Update::FACTORS as i64])?;
-    let mut changes = Vec::new();
-    for ((run, like), factors) in arrangement.runs.iter().zip(factors.f_unbind(0)?) {
-        let factors = factors.f_split(1, 1)?;
-        let part = |flat: &Tensor| {
-            Attempt::from(flat.f_view([members, -1]))
-                .then(|all| all.f_narrow(1, run.start as i64, run.len() as i64))
-        };
-        let (weight, first) = (part(vectors.weights), part(vectors.first));
-        let second = vectors.second.as_deref().map(part);
-        let present = State {
-            weight: weight.clone(),
-            first: first.clone(),
-            second: second.clone().unwrap_or(first.clone()),
-        };
-        let next = updates[0].of(like).apply_with(
-            std::array::from_fn(|at| &factors[at]),
-            present,
-            part(vectors.gradient),
-        );
-        for (old, new) in
-            [(weight, next.weight), (first, next.first)].into_iter().chain(second.zip(Some(next.second)))
-        {
-            changes.push((old.finish()?, new.finish()?));
-        }
+pub struct TensorUpdate(TensorFormula);
+
+impl TensorUpdate {
+    pub fn new(like: &Update, device: Device) -> Result<Self> {
+        TensorFormula::new(like.recorded(), Kind::Float, device).map(Self)
     }
-    changes.iter_mut().try_for_each(|(old, new)| old.f_copy_(new))
+
+    /// `factors` has the shape (runs, factors), after any axis of members. Every new value is worked out before any
+    /// is overwritten.
+    pub fn apply(&self, factors: &Tensor, arrangement: &Arrangement, vectors: Vectors) -> Result<()> {
+        let Vectors { weights, first, second, gradient } = &vectors;
+        let mut changes = Vec::new();
+        for ((run, _), factors) in arrangement.runs.iter().zip(factors.f_unbind(-2)?) {
+            let mut inputs = factors.f_split(1, -1)?;
+            for vector in [weights, first, second.as_ref().unwrap_or(first), gradient] {
+                inputs.push(vector.f_narrow(-1, run.start as i64, run.len() as i64)?);
+            }
+            let next = self.0.evaluate(&inputs)?;
+            changes.extend(inputs.into_iter().skip(Update::FACTORS).zip(next).take(2 + second.iter().len()));
+        }
+        changes.iter_mut().try_for_each(|(old, new)| old.f_copy_(new))
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Number(f32);
 
-/// A tensor, or the text of the first exception on the way to it. tch's own operators would panic.
-struct Attempt(std::result::Result<Tensor, String>);
-
-impl Attempt {
-    fn then(self, operation: impl FnOnce(&Tensor) -> Result<Tensor>) -> Self {
-        self.finish().and_then(|tensor| operation(&tensor)).into()
-    }
-
-    fn finish(self) -> Result<Tensor> {
-        self.0.map_err(TchError::Torch)
-    }
-}
-
-impl From<Result<Tensor>> for Attempt {
-    fn from(result: Result<Tensor>) -> Self {
-        Self(result.map_err(|exception| match exception {
-            TchError::Torch(text) => text,
-            other => other.to_string(),
-        }))
-    }
-}
-
-impl Clone for Attempt {
-    fn clone(&self) -> Self {
-        Self(self.0.as_ref().map(Tensor::shallow_clone).map_err(String::clone))
-    }
-}
-
 macro_rules! operators {
-    ($($operator:ident $method:ident $fallible:ident),+) => {$(
+    ($($operator:ident $method:ident),+) => {$(
         impl $operator for Number {
             type Output = Self;
 
@@ -125,18 +99,10 @@ macro_rules! operators {
                 Self(self.0.$method(other.0))
             }
         }
-
-        impl $operator for Attempt {
-            type Output = Self;
-
-            fn $method(self, other: Self) -> Self {
-                self.then(|tensor| tensor.$fallible(&other.finish()?))
-            }
-        }
     )+};
 }
 
-operators!(Add add f_add, Sub sub f_sub, Mul mul f_mul, Div div f_div);
+operators!(Add add, Sub sub, Mul mul, Div div);
 
 impl Real for Number {
     fn times(self, factor: f32) -> Self {
@@ -153,24 +119,6 @@ impl Real for Number {
 
     fn sqrt(self) -> Self {
         Self(self.0.sqrt())
-    }
-}
-
-impl Real<&Tensor> for Attempt {
-    fn times(self, factor: &Tensor) -> Self {
-        self.then(|tensor| tensor.f_mul(factor))
-    }
-
-    fn plus(self, term: &Tensor) -> Self {
-        self.then(|tensor| tensor.f_add(term))
-    }
-
-    fn times_plus(self, factor: &Tensor, term: Self) -> Self {
-        self.then(|tensor| term.finish()?.f_addcmul(tensor, factor))
-    }
-
-    fn sqrt(self) -> Self {
-        self.then(Tensor::f_sqrt)
     }
 }
 
@@ -207,14 +155,14 @@ mod tests {
                 warmup: 0,
             };
             let after = |step: &dyn Fn(&Update, Vectors)| {
-                let mut all = [0, 1, 2, 3].map(start);
-                let [weights, first, second, gradient] = &mut all;
+                let all = [0, 1, 2, 3].map(start);
+                let [weights, first, second, gradient] = all.each_ref().map(Tensor::shallow_clone);
                 let second = (optimizer.moments() == 2).then_some(second);
                 step(&descent.update(3, 1.0, 0.5), Vectors { weights, first, second, gradient });
                 Tensor::stack(&all, 0)
             };
             let by_tensors =
-                after(&|update, vectors| with_tensors(&[*update], &arrangement, vectors).unwrap());
+                after(&|update, vectors| super::by_tensors(update, &arrangement, vectors).unwrap());
             let by_numbers = after(&|update, vectors| in_place(update, &arrangement, vectors));
             assert!(by_tensors.allclose(&by_numbers, 1e-6, 1e-7, false), "{optimizer:?}");
             assert!(!by_tensors.get(0).allclose(&start(0), 1e-4, 1e-4, false));

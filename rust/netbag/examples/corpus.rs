@@ -7,7 +7,7 @@ use std::time::Instant;
 use netbag::config::parse;
 use netbag::data::sequences::{Pairs, Source, Texts};
 use netbag::job::Job;
-use netbag::{Result, bail, sequence};
+use netbag::{Result, bail};
 use serde_json::json;
 
 fn main() -> Result<()> {
@@ -19,7 +19,9 @@ fn main() -> Result<()> {
     };
     let mut report = json!({ "source": source.summary(), "seconds": start.elapsed().as_secs_f64() });
     if let Some(options) = arguments.get(2) {
-        report["fit"] = json!(sequence::fit(&source, &parse(options)?, 0, Job::default())?.summary());
+        report["fit"] = json!(
+            netbag::sequence::SequenceModel::fit(&source, &parse(options)?, 0, Job::default())?.summary()
+        );
     }
     println!("{report}");
     Ok(())

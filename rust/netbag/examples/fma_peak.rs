@@ -6,7 +6,7 @@ use std::time::Instant;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-/// Enough independent chains to hide an FMA's latency on two units.
+/// Enough independent sums to hide an FMA's latency on two units.
 const CHAINS: usize = 12;
 const STEPS: usize = 2_000_000;
 
@@ -38,5 +38,5 @@ fn main() {
     let cores: Vec<_> =
         (0..netbag::job::default_threads()).map(|_| std::thread::spawn(median_on_one_core)).collect();
     let total: f64 = cores.into_iter().map(|core| core.join().expect("the loop cannot panic")).sum();
-    println!("{} {:.0}", netbag::engine::fused::instruction_set(), total / 1e9);
+    println!("{} {:.0}", netbag::kernels::instruction_set(), total / 1e9);
 }

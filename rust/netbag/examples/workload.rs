@@ -5,7 +5,7 @@
 use std::time::Instant;
 
 use netbag::data::{Dataset, Table};
-use netbag::ensemble::{Request, fit};
+use netbag::ensemble::Ensemble;
 use netbag::job::Job;
 use netbag::rng::{MemberId, Purpose};
 
@@ -34,7 +34,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut loss = 0.0;
     for _ in 0..5 {
         let start = Instant::now();
-        let fitted = fit(Request::new(&data, &options), Job::default())?;
+        let fitted = Ensemble::fit((&data).into(), &options, 0, Job::default())?;
         seconds.push(start.elapsed().as_secs_f64());
         loss = netbag::stats::mean(fitted.summary().members.iter().map(|member| member.valid_loss));
     }

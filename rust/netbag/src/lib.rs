@@ -24,15 +24,24 @@ pub mod resample;
 
 pub mod network;
 
+#[macro_use]
+pub mod formula;
+
 pub mod family;
 
 pub mod optim;
 
 pub mod config;
 
+mod migrate;
+
+pub mod kernels;
+
 pub mod engine;
 
 pub mod train;
+
+pub mod fit;
 
 pub mod ensemble;
 

@@ -1,10 +1,10 @@
 //! Update rules and learning-rate schedules, written once for SIMD vectors and for tensors.
 
 use std::f64::consts::PI;
-use std::ops::{Add, Div, Mul, Sub};
 
 use serde::{Deserialize, Serialize};
 
+use crate::formula::{Formula, Real};
 use crate::network::Parameter;
 
 const ADAM_EPSILON: f64 = 1e-8;
@@ -42,6 +42,8 @@ pub struct Descent {
 }
 
 impl Descent {
+    pub const CLIP_EPSILON: f64 = 1e-6;
+
     /// The update for step number `step`, from 1. `rate_share` comes from the schedule, and
     /// `gradient_scale` turns the summed gradient into a clipped mean.
     pub fn update(&self, step: u64, rate_share: f64, gradient_scale: f64) -> Update {
@@ -69,19 +71,8 @@ impl Descent {
 
     /// What to multiply a gradient of this norm by.
     pub fn clip_factor(&self, norm: f64) -> f64 {
-        self.gradient_clip.map_or(1.0, |most| (most / (norm + 1e-6)).min(1.0))
+        self.gradient_clip.map_or(1.0, |most| (most / (norm + Self::CLIP_EPSILON)).min(1.0))
     }
-}
-
-/// The operations that an update rule needs. A factor `F` is one number, or one for each member of a stack.
-pub trait Real<F = f32>:
-    Clone + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
-{
-    fn times(self, factor: F) -> Self;
-    fn plus(self, term: F) -> Self;
-    /// `self * factor + term`
-    fn times_plus(self, factor: F, term: Self) -> Self;
-    fn sqrt(self) -> Self;
 }
 
 /// Weights with what the optimiser remembers of them. SGD leaves `second` alone.
@@ -107,6 +98,21 @@ pub struct Update {
 
 impl Update {
     pub const FACTORS: usize = 8;
+
+    /// The step that changes nothing, for a member that waits while those beside it learn.
+    pub fn idle(self) -> Self {
+        let (gradient_scale, coupled_decay, shrinkage, step_size) = Default::default();
+        Self {
+            gradient_scale,
+            coupled_decay,
+            shrinkage,
+            step_size,
+            momentum: 1.0,
+            beta2: 1.0,
+            epsilon: 1.0,
+            ..self
+        }
+    }
 
     /// The same step, with one parameter's own rate and decay.
     pub fn of(mut self, parameter: &Parameter) -> Self {
@@ -139,9 +145,19 @@ impl Update {
         self.apply_with(self.factors(), state, gradient)
     }
 
-    /// The rule, with the [`Self::factors`] of any updates that come from the same [`Descent`].
+    /// The rule of any update from the same [`Descent`]. It takes the [`Self::factors`], the weight, the two moments
+    /// and the gradient, and gives the next weight and moments.
+    pub fn recorded(&self) -> Formula {
+        Formula::record(Self::FACTORS + 4, |inputs| {
+            let [factors @ .., weight, first, second, gradient] =
+                std::array::from_fn::<_, 12, _>(|at| inputs[at]);
+            let next = self.apply_with(factors, State { weight, first, second }, gradient);
+            vec![next.weight, next.first, next.second]
+        })
+    }
+
     #[inline(always)]
-    pub fn apply_with<F, R: Real<F>>(
+    fn apply_with<F, R: Real<F>>(
         &self,
         factors: [F; Self::FACTORS],
         state: State<R>,
@@ -161,6 +177,14 @@ impl Update {
         let direction = first.clone() / second.clone().sqrt().plus(epsilon);
         State { weight: direction.times_plus(descent, weight.times(retention)), first, second }
     }
+}
+
+/// One parameter of each kind that an update treats alike, in a fixed order.
+pub fn treatments(parameters: &[Parameter]) -> Vec<&Parameter> {
+    let mut kinds = Vec::from_iter(parameters);
+    kinds.sort_by_key(|parameter| parameter.treatment());
+    kinds.dedup_by_key(|parameter| parameter.treatment());
+    kinds
 }
 
 /// How the learning rate moves over a member's epochs. None of them looks at a loss, which would

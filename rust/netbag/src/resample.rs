@@ -16,6 +16,7 @@ fn default_fraction() -> f64 {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+#[serde(expecting = r#"a scheme, such as {"type": "subsample"}"#)]
 pub enum Resample {
     /// All but a fold of the rows, with random counts that vary as much as a bootstrap's.
     Reweighted {},
@@ -34,12 +35,16 @@ pub enum Resample {
     },
     /// A share of the groups, given as a number for each row.
     Groups {
+        #[serde(deserialize_with = "crate::config::one_or_more")]
         groups: Vec<u64>,
         #[serde(default = "default_fraction")]
         fraction: f64,
     },
     /// One random split into training, validation and perhaps test rows, shared by all members.
-    Split { proportions: Vec<f64> },
+    Split {
+        #[serde(deserialize_with = "crate::config::one_or_more")]
+        proportions: Vec<f64>,
+    },
     /// For each member, how often each row is drawn.
     Inbag { counts: Vec<Vec<u32>> },
     /// Every row, with none left out.
@@ -73,6 +78,10 @@ impl Resample {
             Self::Inbag { .. } => "inbag",
             Self::None {} => "none",
         }
+    }
+
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a scheme has only text keys")
     }
 
     /// The number of members, where the scheme sets it.
@@ -148,16 +157,17 @@ fn share(fraction: f64, of: usize) -> usize {
 }
 
 /// A scheme applied to the usable rows of a table.
-pub struct Sampler<'a> {
-    scheme: &'a Resample,
-    usable: &'a [u32],
+pub struct Sampler {
+    /// Any counts in it are for the usable rows alone.
+    scheme: Resample,
+    rows: usize,
     /// The block or group of each usable row, numbered from 0. None where each row is its own unit.
     unit_of: Option<Vec<u32>>,
     units: usize,
 }
 
-impl<'a> Sampler<'a> {
-    pub fn new(scheme: &'a Resample, usable: &'a [u32], table_rows: usize) -> Result<Self> {
+impl Sampler {
+    pub fn new(mut scheme: Resample, usable: &[u32], table_rows: usize) -> Result<Self> {
         let mut numbers = HashMap::new();
         let mut number = |label: u64| {
             let next = numbers.len() as u32;
@@ -166,7 +176,7 @@ impl<'a> Sampler<'a> {
                 .map_err(|_| error!(Memory, "could not allocate a table of {next} groups"))?;
             Ok(*numbers.entry(label).or_insert(next))
         };
-        let unit_of = match scheme {
+        let unit_of = match &mut scheme {
             Resample::Blocks { size, .. } => {
                 Some(memory::try_collect(usable.iter().map(|&row| number(u64::from(row) / *size as u64)))?)
             }
@@ -187,8 +197,9 @@ impl<'a> Sampler<'a> {
                         "`resample.counts` has {} rows for member {member}, but the data has {table_rows}",
                         counts.len()
                     );
+                    *counts = memory::collect(usable.iter().map(|&row| counts[row as usize]))?;
                     ensure!(
-                        usable.iter().any(|&row| counts[row as usize] > 0),
+                        counts.iter().any(|&count| count > 0),
                         Option,
                         "`resample.counts` leaves member {member} with no rows to train on"
                     );
@@ -204,12 +215,26 @@ impl<'a> Sampler<'a> {
             "`resample` needs at least two {} to leave one out, but all rows fall in one",
             scheme.name()
         );
-        Ok(Self { scheme, usable, unit_of, units })
+        Ok(Self { scheme, rows: usable.len(), unit_of, units })
+    }
+
+    pub fn scheme(&self) -> &Resample {
+        &self.scheme
+    }
+
+    /// At least as many distinct rows as any member trains on.
+    pub fn most_training_rows(&self) -> usize {
+        match self.scheme {
+            Resample::Reweighted {} => self.rows - self.rows / FOLDS,
+            Resample::Subsample { fraction } => share(fraction, self.rows),
+            Resample::Split { .. } => self.scheme.sizes(self.rows)[0],
+            _ => self.rows,
+        }
     }
 
     /// About how many distinct rows a member trains on.
     pub fn typical_training_rows(&self) -> usize {
-        let share = match self.scheme {
+        let share = match &self.scheme {
             Resample::Reweighted {} => 1.0 - 1.0 / FOLDS as f64,
             Resample::Bootstrap {} => 1.0 - (-1f64).exp(),
             Resample::Subsample { fraction }
@@ -221,12 +246,12 @@ impl<'a> Sampler<'a> {
             }
             Resample::None {} => 1.0,
         };
-        (self.usable.len() as f64 * share).ceil() as usize
+        (self.rows as f64 * share).ceil() as usize
     }
 
     pub fn draw(&self, member: MemberId) -> Result<Bag> {
         let (drawn, tested) = self.draw_units(member)?;
-        let rows = 0..self.usable.len() as u32;
+        let rows = 0..self.rows as u32;
         let unit = |row: u32| self.unit_of.as_ref().map_or(row, |unit_of| unit_of[row as usize]) as usize;
         let counts = memory::collect(rows.clone().map(|row| drawn[unit(row)]))?;
         let train = memory::collect(rows.clone().filter(|&row| counts[row as usize] > 0))?;
@@ -257,7 +282,7 @@ impl<'a> Sampler<'a> {
         let mut drawn = memory::filled(units, 0)?;
         let mut tested = Vec::new();
         let mut stream = member.stream(Purpose::Bag, 0);
-        match self.scheme {
+        match &self.scheme {
             Resample::Reweighted {} => {
                 let (round, fold) = (member.index / FOLDS as u64, (member.index % FOLDS as u64) as usize);
                 let start = fold * units / FOLDS;
@@ -297,7 +322,7 @@ impl<'a> Sampler<'a> {
                         member.index + 1
                     )
                 };
-                drawn.iter_mut().zip(self.usable).for_each(|(drawn, &row)| *drawn = counts[row as usize]);
+                drawn.copy_from_slice(counts);
             }
             Resample::None {} => drawn.fill(1),
         }

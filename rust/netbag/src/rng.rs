@@ -29,15 +29,17 @@ pub enum Purpose {
 #[derive(Clone, Debug)]
 pub struct Stream(u64);
 
-const GOLDEN_GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
+pub const GOLDEN_GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// A key is mixed by z = (z ^ (z >> shift)) * factor, for each of these in turn.
+pub const MIXING_ROUNDS: [(u32, u64); 3] =
+    [(30, 0xbf58_476d_1ce4_e5b9), (27, 0x94d0_49bb_1331_11eb), (31, 1)];
 
 /// Derives an unrelated key from a key and a position.
 #[inline(always)]
 pub fn subkey(key: u64, position: u64) -> u64 {
     let z = key.wrapping_add(position.wrapping_add(1).wrapping_mul(GOLDEN_GAMMA));
-    let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    z ^ (z >> 31)
+    MIXING_ROUNDS.iter().fold(z, |z, &(shift, factor)| (z ^ (z >> shift)).wrapping_mul(factor))
 }
 
 impl MemberId {

@@ -6,17 +6,18 @@ use netbag::data::{Column, Dataset, Table, Values};
 use netbag::ensemble::NewRows;
 use netbag::{Result, bail, ensure, memory};
 
+use crate::request::Argument;
 use crate::view::{Elements, NA_INTEGER, View};
 
-pub struct Vector {
+pub struct Vector<'a> {
     name: Option<String>,
-    pub numbers: Cow<'static, [f64]>,
+    pub numbers: Cow<'a, [f64]>,
     pub levels: Option<Vec<String>>,
 }
 
-impl Vector {
+impl<'a> Vector<'a> {
     /// Reads a whole vector, or the given run of a matrix.
-    fn read(view: View, run: std::ops::Range<usize>, name: Option<String>, role: &str) -> Result<Self> {
+    fn of(view: View<'a>, run: std::ops::Range<usize>, name: Option<String>, role: &str) -> Result<Self> {
         view.check_is_plain(name.as_deref().unwrap_or(role))?;
         let levels: Option<Vec<_>> = view
             .inherits("factor")
@@ -33,27 +34,20 @@ impl Vector {
         Ok(Self { name: name.filter(|name| !name.is_empty()), numbers, levels })
     }
 
-    /// The numeric vector with this name in a list, unless it is NULL.
-    pub fn optional(list: View, name: &str) -> Result<Option<Self>> {
-        let Some(view) = list.get(name).given() else { return Ok(None) };
-        ensure!(!view.inherits("factor"), Data, "`{name}` must be numeric, not a factor");
-        Self::read(view, 0..view.len(), None, name).map(Some)
-    }
-
     pub fn values(&self) -> Values<'_> {
         Values::from(&*self.numbers)
     }
 }
 
-pub struct Frame(pub Vec<Vector>);
+pub struct Frame<'a>(pub Vec<Vector<'a>>);
 
-impl Frame {
+impl<'a> Frame<'a> {
     /// Reads the list of columns, the matrix or the one vector with this name in a list.
-    pub fn read(list: View, role: &str) -> Result<Self> {
+    fn of(list: View<'a>, role: &str) -> Result<Self> {
         let view = list.get(role);
         if let Elements::List = view.elements() {
             let mut names = view.names().texts();
-            let read = |column: View| Vector::read(column, 0..column.len(), names.next().flatten(), role);
+            let read = |column: View<'a>| Vector::of(column, 0..column.len(), names.next().flatten(), role);
             return view.items().map(read).collect::<Result<_>>().map(Self);
         }
         ensure!(view.dim().len() <= 2, Data, "`{role}` must have at most two dimensions");
@@ -61,7 +55,7 @@ impl Frame {
         let mut names = view.dimnames().items().nth(1).into_iter().flat_map(View::texts);
         let mut vectors = memory::with_capacity(columns)?;
         for at in 0..columns {
-            vectors.push(Vector::read(view, at * rows..(at + 1) * rows, names.next().flatten(), role)?);
+            vectors.push(Vector::of(view, at * rows..(at + 1) * rows, names.next().flatten(), role)?);
         }
         Ok(Self(vectors))
     }
@@ -81,20 +75,12 @@ impl Frame {
 }
 
 /// `list(x, offset)`
-pub struct Rows {
-    pub x: Frame,
-    pub offset: Option<Vector>,
+pub struct Predictors<'a> {
+    pub x: Frame<'a>,
+    pub offset: Option<Vector<'a>>,
 }
 
-impl Rows {
-    pub fn read(list: View) -> Result<Self> {
-        Ok(Self { x: Frame::read(list, "x")?, offset: Vector::optional(list, "offset")? })
-    }
-
-    pub fn optional(list: View) -> Result<Option<Self>> {
-        list.given().map(Self::read).transpose()
-    }
-
+impl Predictors<'_> {
     pub fn offset(&self) -> Option<Values<'_>> {
         self.offset.as_ref().map(Vector::values)
     }
@@ -107,19 +93,16 @@ impl Rows {
 }
 
 /// `list(x, y, weights, offset)`
-pub struct Data {
-    pub rows: Rows,
-    pub y: Frame,
-    weights: Option<Vector>,
+pub struct Data<'a> {
+    pub rows: Predictors<'a>,
+    pub y: Frame<'a>,
+    weights: Option<Vector<'a>>,
 }
 
-impl Data {
-    pub fn read(list: View) -> Result<Self> {
-        Ok(Self {
-            rows: Rows::read(list)?,
-            y: Frame::read(list, "y")?,
-            weights: Vector::optional(list, "weights")?,
-        })
+impl<'a> Data<'a> {
+    pub fn of(list: View<'a>) -> Result<Self> {
+        let rows = Predictors { x: Frame::of(list, "x")?, offset: Argument::read(list, "offset")? };
+        Ok(Self { rows, y: Frame::of(list, "y")?, weights: Argument::read(list, "weights")? })
     }
 
     pub fn dataset(&self) -> Result<Dataset<'_>> {
@@ -130,4 +113,15 @@ impl Data {
             offset: self.rows.offset(),
         })
     }
+}
+
+arguments! {
+    list, name:
+    Frame<'a> => Self::of(list, name);
+    Predictors<'a> => Ok(Self { x: Frame::of(list.get(name), "x")?, offset: Argument::read(list.get(name), "offset")? });
+    Data<'a> => Self::of(list.get(name));
+    Vector<'a> => {
+        ensure!(!list.get(name).inherits("factor"), Data, "`{name}` must be numeric, not a factor");
+        Self::of(list.get(name), 0..list.get(name).len(), None, name)
+    };
 }

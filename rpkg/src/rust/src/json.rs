@@ -2,70 +2,37 @@
 
 use extendr_api::prelude::{Attributes, List, Rbool, Robj, Rstr, Strings};
 use extendr_api::{CanBeNA, Logicals};
-use netbag::{Error, Kind, Result, bail, config, ensure};
+use netbag::config::Given;
+use netbag::{Error, Kind, Result, bail, ensure, error, memory};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::view::{Elements, NA_INTEGER, View};
 
-/// R has no scalars, so these are the keys whose value is an array even when it has one element.
-const ARRAYS: [&str; 10] = [
-    "coefficient",
-    "coefficient_units",
-    "columns",
-    "groups",
-    "head",
-    "hidden_units",
-    "proportions",
-    "quantile_levels",
-    "shared",
-    "variables",
-];
-
 /// Reads options from a named list, in which NULL means absent. A matrix is an array of its columns.
 pub fn parse<T: DeserializeOwned>(list: View) -> Result<T> {
-    let mut json = String::new();
-    write_object(list, 0, &mut json)?;
-    config::parse(&json)
+    object(list, 0)?.read()
 }
 
-fn write_object(list: View, depth: usize, json: &mut String) -> Result<()> {
+fn object(list: View, depth: usize) -> Result<Given> {
     let fields = list.names().texts().zip(list.items()).filter(|(_, value)| value.given().is_some());
-    // An mLSTM has one layer, so its `hidden_units` is one number.
-    let has_arrays = list.get("type").texts().next().flatten().as_deref() != Some("mlstm");
-    write_all(fields, ['{', '}'], json, |(key, value), json| {
+    let field = |(key, value): (Option<String>, _)| {
         let key = key.unwrap_or_default();
-        json.push_str(&format!("{}:", Value::from(key.as_str())));
-        write(value, &key, has_arrays && ARRAYS.contains(&key.as_str()), depth + 1, json)
-    })
+        given(value, &key, depth + 1).map(|value| (key, value))
+    };
+    fields.map(field).collect::<Result<_>>().map(Given::Object)
 }
 
-fn write_all<T>(
-    items: impl Iterator<Item = T>,
-    [open, close]: [char; 2],
-    json: &mut String,
-    mut write_one: impl FnMut(T, &mut String) -> Result<()>,
-) -> Result<()> {
-    json.push(open);
-    for (at, item) in items.enumerate() {
-        json.push_str(if at > 0 { "," } else { "" });
-        write_one(item, json)?;
-    }
-    json.push(close);
-    Ok(())
-}
-
-fn write(value: View, key: &str, is_array: bool, depth: usize, json: &mut String) -> Result<()> {
-    ensure!(depth <= config::MOST_NESTING, Option, "{}", config::too_deep());
+fn given(value: View, key: &str, depth: usize) -> Result<Given> {
+    Given::check_depth(depth)?;
     ensure!(!value.inherits("factor"), Option, "`{key}` cannot be a factor: use as.character() or a number");
     value.check_is_plain(key).map_err(|error| Error::new(Kind::Option, error.message))?;
     let elements = value.elements();
     match elements {
-        Elements::List if value.names().given().is_some() => return write_object(value, depth, json),
+        Elements::List if value.names().given().is_some() => return object(value, depth),
         Elements::List => {
-            return write_all(value.items(), ['[', ']'], json, |item, json| {
-                write(item, "", false, depth + 1, json)
-            });
+            return memory::try_collect(value.items().map(|item| given(item, "", depth + 1)))
+                .map(Given::Array);
         }
         Elements::Null | Elements::Bytes(_) | Elements::Other => {
             bail!(Option, "`{key}` must hold numbers, strings or lists")
@@ -73,25 +40,22 @@ fn write(value: View, key: &str, is_array: bool, depth: usize, json: &mut String
         _ => {}
     }
     let texts: Vec<_> = value.texts().collect();
-    let write_scalar = |at: usize, json: &mut String| {
+    let scalar = |at: usize| {
         let scalar = match elements {
             Elements::Logicals(values) => (values[at] != NA_INTEGER).then(|| Value::from(values[at] != 0)),
             Elements::Integers(values) => (values[at] != NA_INTEGER).then(|| Value::from(values[at])),
             Elements::Doubles(values) => number(values[at]),
             _ => texts[at].as_deref().map(Value::from),
         };
-        let Some(scalar) = scalar else { bail!(Option, "`{key}` cannot be NA") };
-        json.push_str(&scalar.to_string());
-        Ok(())
+        scalar.map(Given::Scalar).ok_or_else(|| error!(Option, "`{key}` cannot be NA"))
     };
-    let write_run =
-        |run: std::ops::Range<usize>, json: &mut String| write_all(run, ['[', ']'], json, write_scalar);
+    let array = |run: std::ops::Range<usize>| memory::try_collect(run.map(scalar)).map(Given::Array);
     match value.shape() {
         Some((rows, columns)) => {
-            write_all(0..columns, ['[', ']'], json, |at, json| write_run(at * rows..(at + 1) * rows, json))
+            memory::try_collect((0..columns).map(|at| array(at * rows..(at + 1) * rows))).map(Given::Array)
         }
-        None if value.len() == 1 && !is_array => write_scalar(0, json),
-        None => write_run(0..value.len(), json),
+        None if value.len() == 1 => scalar(0),
+        None => array(0..value.len()),
     }
 }
 

@@ -2,9 +2,14 @@
 //!
 //! Nothing here raises an R error or calls R code. A failure comes back as a value.
 
+#[macro_use]
+mod request;
+
 mod ensemble;
+mod fit;
 mod frame;
 mod json;
+mod reply;
 mod sequence;
 mod source;
 mod task;
@@ -16,53 +21,67 @@ use std::time::Duration;
 
 use extendr_api::prelude::{ExternalPtr, Robj, extendr, extendr_module};
 use netbag::config::Control;
-use netbag::engine::{fused, torch};
-use netbag::error::catch_panic;
+use netbag::engine::torch;
+use netbag::ensemble::Tables;
 use netbag::job::{Verdict, default_threads};
-use netbag::store::file_size;
-use netbag::{Result, memory};
+use netbag::network::Block;
+use netbag::sequence::Sequences;
+use netbag::store::{Contents, contents_of, file_size};
+use netbag::{Result, bail, kernels, memory};
 use serde_json::json;
 
-use task::{Payload, Reply, Task, Work};
+use ensemble::EnsembleRequest;
+use fit::{DataInR, FitRequest};
+use reply::{Payload, Reply, guarded};
+use request::{Argument, Raw};
+use sequence::SequenceRequest;
+use task::{Task, Work};
 use view::View;
 
-/// Runs `work`, and gives R its value or a description of its failure.
-fn guarded(work: impl FnOnce() -> Result<Robj>) -> Robj {
-    catch_panic(work).unwrap_or_else(|error| json::to_r(&json!({ "failure": error })))
+fn work_for<'a>(verb: &str, arguments: View<'a>) -> Result<Work<'a>> {
+    if let Some(request) = EnsembleRequest::read(verb, arguments)? {
+        return Ok(Work::new(request.is_short(), |job| request.run(job)));
+    }
+    if let Some(work) = trainer::work_for(verb, arguments)? {
+        return Ok(work);
+    }
+    if let Some(request) = SequenceRequest::read(verb, arguments)? {
+        return Ok(Work::new(false, |job| request.run(job)));
+    }
+    if let Some(request) = FitRequest::read(verb, arguments)? {
+        let model = Raw::of(arguments.get("models").items().next().unwrap_or(arguments.get("model")));
+        let holds_sequences = model.is_ok_and(|model| contents_of(model.0) == Some(Contents::SequenceModel));
+        return match holds_sequences || arguments.get("source").given().is_some() {
+            true => fit_work::<Sequences>(request, arguments),
+            false => fit_work::<Tables>(request, arguments),
+        };
+    }
+    let reply = short_reply(verb, arguments)?;
+    Ok(Work::new(true, |_| Ok(reply)))
 }
 
-fn work_for(verb: &str, arguments: View) -> Result<Work> {
+fn fit_work<'a, D: DataInR + 'a>(request: FitRequest<'a>, arguments: View<'a>) -> Result<Work<'a>> {
+    let data = request.read_data::<D>(arguments)?;
+    Ok(Work::new(false, |job| request.run::<D>(data, job)))
+}
+
+fn short_reply(verb: &str, arguments: View) -> Result<Reply> {
     match verb {
-        "info" => Ok(Work::short(|_| {
-            Reply::of(
-                &json!({ "version": netbag::VERSION, "instruction_set": fused::instruction_set(), "torch": torch::info() }),
-            )
-        })),
-        "check_control" => {
-            let control: Control = json::parse(arguments)?;
-            Ok(Work::short(move |_| Reply::of(&control.check()?)))
-        }
+        "info" => Reply::of(
+            &json!({ "version": netbag::VERSION, "instruction_set": kernels::instruction_set(), "torch": torch::info() }),
+        ),
+        "check_control" => Reply::of(&json::parse::<Control>(arguments)?.check()?),
+        "check_network" => json::parse::<Block>(arguments).and_then(|_| Reply::of(&())),
         "memory" => {
-            let resets = arguments.get("reset_peak").flag();
-            Ok(Work::short(move |_| {
-                let reply =
-                    Reply::of(&json!({ "usage": memory::usage(), "resident": memory::resident_bytes() }));
-                if resets {
-                    memory::reset_peak();
-                }
-                reply
-            }))
+            let reply = Reply::of(&json!({ "usage": memory::usage(), "resident": memory::resident_bytes() }));
+            arguments.get("reset_peak").flag().then(memory::reset_peak);
+            reply
         }
         "read" => {
-            let path = PathBuf::from(arguments.text("path")?);
-            Ok(Work::short(move |_| Reply::with(&(), Payload::Stored(path.clone(), file_size(&path)?))))
+            let path = PathBuf::read(arguments, "path")?;
+            Reply::with(&(), Payload::Stored(path.clone(), file_size(&path)?))
         }
-        _ if sequence::claims(verb, arguments) => sequence::work_for(verb, arguments),
-        _ => match verb.split_once('_') {
-            Some(("trainer", verb)) => trainer::work_for(verb, arguments),
-            Some(("sequence", verb)) => sequence::work_for(verb, arguments),
-            _ => ensemble::work_for(verb, arguments),
-        },
+        _ => bail!(Internal, "there is no verb `{verb}`"),
     }
 }
 
@@ -88,8 +107,7 @@ fn odd_columns(columns: Robj) -> Vec<f64> {
     let is_plain = |column: View| {
         column.is_numeric() && column.class().given().is_none() && column.dim().given().is_none()
     };
-    // SAFETY: the list is protected for the length of the call.
-    let columns = (1..).zip(unsafe { View::of(&columns) }.items());
+    let columns = (1..).zip(View::of(&columns).items());
     columns.filter(|&(_, column)| !is_plain(column)).map(|(position, _)| f64::from(position)).collect()
 }
 
@@ -100,12 +118,7 @@ fn task_new() -> ExternalPtr<Task> {
 
 #[extendr]
 fn task_start(mut task: ExternalPtr<Task>, verb: &str, arguments: Robj) -> Robj {
-    guarded(|| {
-        // SAFETY: the task holds `arguments` until its work is over, and no reply borrows from them
-        // once the task is closed.
-        let work = work_for(verb, unsafe { View::of(&arguments) })?;
-        task.start(work, arguments).map(Robj::from)
-    })
+    guarded(|| task.start(arguments, |arguments| work_for(verb, arguments)).map(Robj::from))
 }
 
 /// NULL once the work is over, and its progress if `seconds` pass first.

@@ -11,14 +11,16 @@ use netbag::{Result, bail, ensure, memory};
 use crate::json::parse;
 use crate::view::{Elements, NA_INTEGER, View};
 
-pub enum Given {
+pub enum GivenSource {
     Held(Source),
     TextFiles(FileOptions),
     PairFiles(FileOptions),
 }
 
-impl Given {
-    pub fn read(list: View) -> Result<Self> {
+arguments!(list, name: GivenSource => Self::of(list.get(name)););
+
+impl GivenSource {
+    fn of(list: View) -> Result<Self> {
         let is_texts = list.text("kind")? == "texts";
         Ok(match list.get("files").given().map(parse).transpose()? {
             Some(options) if is_texts => Self::TextFiles(options),

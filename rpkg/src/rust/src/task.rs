@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, channel};
@@ -12,13 +11,12 @@ use std::time::Duration;
 use extendr_api::prelude::{ExternalPtr, Robj, list};
 use netbag::error::catch_panic;
 use netbag::job::{self, Job, Monitor, Verdict};
-use netbag::store::{Writer, io_error};
-use netbag::{Result, bail, error, memory};
-use serde::Serialize;
-use serde_json::Value;
+use netbag::store::io_error;
+use netbag::{Result, bail, memory};
 
 use crate::json;
-use crate::trainer::Shared;
+use crate::reply::{Payload, Reply};
+use crate::view::View;
 
 /// The numbers that move into R before their memory is given back.
 const MOVED_AT_ONCE: usize = 1 << 20;
@@ -26,49 +24,15 @@ const MOVED_AT_ONCE: usize = 1 << 20;
 /// Whether a model has moved into R since free pages were last returned.
 static MODEL_MOVED: AtomicBool = AtomicBool::new(false);
 
-/// The part of a reply that may be large. R allocates its vector, since that can fail with a jump.
-pub enum Payload {
-    File(Writer),
-    /// A file and its size. It is read straight into R, so that it is in memory once.
-    Stored(PathBuf, usize),
-    Bytes(Vec<u8>),
-    Numbers(Vec<f64>),
-    Trainer(Shared),
-}
-
-pub struct Reply {
-    value: Value,
-    payload: Option<Payload>,
-}
-
-impl Reply {
-    pub fn of(value: &impl Serialize) -> Result<Self> {
-        let value = serde_json::to_value(value).map_err(|cause| error!(Internal, "{cause}"))?;
-        Ok(Self { value, payload: None })
-    }
-
-    pub fn with(value: &impl Serialize, payload: Payload) -> Result<Self> {
-        Ok(Self { payload: Some(payload), ..Self::of(value)? })
-    }
-}
-
-/// A verb with its arguments read, which no longer needs R.
-pub struct Work {
-    run: Box<dyn FnOnce(Job) -> Result<Reply> + Send>,
+/// A request that is ready to run, and that borrows its arguments for `'a`.
+pub struct Work<'a> {
+    run: Box<dyn FnOnce(Job) -> Result<Reply> + Send + 'a>,
     is_short: bool,
 }
 
-impl Work {
-    pub fn new(is_short: bool, run: impl FnOnce(Job) -> Result<Reply> + Send + 'static) -> Self {
+impl<'a> Work<'a> {
+    pub fn new(is_short: bool, run: impl FnOnce(Job) -> Result<Reply> + Send + 'a) -> Self {
         Self { run: Box::new(run), is_short }
-    }
-
-    pub fn short(run: impl FnOnce(Job) -> Result<Reply> + Send + 'static) -> Self {
-        Self::new(true, run)
-    }
-
-    pub fn long(run: impl FnOnce(Job) -> Result<Reply> + Send + 'static) -> Self {
-        Self::new(false, run)
     }
 }
 
@@ -82,8 +46,14 @@ pub struct Task {
 }
 
 impl Task {
-    pub fn start(&mut self, work: Work, arguments: Robj) -> Result<()> {
-        self.arguments = Some(arguments);
+    pub fn start(
+        &mut self,
+        arguments: Robj,
+        read: impl for<'a> FnOnce(View<'a>) -> Result<Work<'a>>,
+    ) -> Result<()> {
+        let work = read(View::of(self.arguments.insert(arguments)))?;
+        // SAFETY: the task gives up its arguments only after joining the work's thread, or else never.
+        let work = unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(work) };
         let monitor = self.monitor.clone();
         let run = move || catch_panic(|| (work.run)(Job { monitor, on_progress: None }));
         if work.is_short {

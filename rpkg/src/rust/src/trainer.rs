@@ -6,20 +6,19 @@ use std::sync::{Arc, Mutex};
 use extendr_api::prelude::{ExternalPtr, GetSexp};
 use extendr_ffi::{R_NilValue, SEXP};
 use netbag::config::{Control, Options};
-use netbag::data::sequences::Source;
 use netbag::error::catch_panic;
 use netbag::family::Family;
-use netbag::job::lock;
+use netbag::job::{Job, lock};
 use netbag::sequence::Decoding;
 use netbag::train::{Loss, Trainer};
 use netbag::{Result, bail, ensure, error, memory};
-use serde_json::json;
+use serde::Serialize;
 
-use crate::frame::{Data, Frame, Rows, Vector};
-use crate::json::parse;
-use crate::sequence::generated_reply;
-use crate::source::Given;
-use crate::task::{Payload, Reply, Work};
+use crate::frame::{Data, Frame, Predictors, Vector};
+use crate::reply::{Payload, Reply, SharedTrainer, guarded};
+use crate::request::Raw;
+use crate::source::GivenSource;
+use crate::task::Work;
 use crate::view::View;
 
 #[expect(improper_ctypes, reason = "SEXP is an opaque pointer")]
@@ -27,117 +26,172 @@ unsafe extern "C" {
     fn Rf_ScalarReal(value: f64) -> SEXP;
 }
 
-pub type Shared = Arc<Mutex<Trainer>>;
-
 /// None if the pointer has been through serialisation.
-fn shared(pointer: View) -> Option<Shared> {
-    let pointer = ExternalPtr::<Shared>::try_from(pointer.robj()).ok()?;
+fn shared(pointer: View) -> Option<SharedTrainer> {
+    let pointer = ExternalPtr::<SharedTrainer>::try_from(pointer.robj()).ok()?;
     pointer.try_addr().ok().cloned()
 }
 
-/// The value tells whether the trainer reads sequences.
-fn created(make: impl FnOnce() -> Result<Trainer> + Send + 'static) -> Result<Work> {
-    Ok(Work::long(|_| {
-        let trainer = make()?;
-        Reply::with(&trainer.reads_sequences(), Payload::Trainer(Arc::new(Mutex::new(trainer))))
-    }))
+requests!(Creation {
+    "trainer_new" => New { features: usize, outputs: usize, options: Options, default_seed: usize },
+    "trainer_revive" => Revive { bytes: Raw<'a> },
+    "trainer_load" => Load { path: PathBuf, control: Option<Control> },
+});
+
+requests!(TrainerRequest {
+    "trainer_step" => Step { batch: GivenLoss<'a> },
+    "trainer_accumulate" => Accumulate { batch: GivenLoss<'a> },
+    "trainer_evaluate" => Evaluate { batch: GivenLoss<'a> },
+    "trainer_generate" => Generate { decoding: Decoding, source: GivenSource },
+    /// These two go row by row, and their value is the number of rows.
+    "trainer_outputs" => Outputs { batch: Predictors<'a>, training: bool },
+    "trainer_predict" => Predict { batch: Predictors<'a> },
+    "trainer_apply" => Apply {},
+    "trainer_status" => Status {},
+    "trainer_reset_loss" => ResetLoss {},
+    "trainer_set_learn_rate" => SetLearnRate { learn_rate: f64 },
+    "trainer_shapes" => Shapes {},
+    "trainer_parameter" => Parameter { name: String },
+    "trainer_set_parameter" => SetParameter { name: String, value: Frame<'a> },
+    "trainer_bytes" => Bytes {},
+    "trainer_save" => Save { path: PathBuf },
+    "trainer_restore" => Restore { bytes: Raw<'a> },
+});
+
+pub enum GivenLoss<'a> {
+    Family(Data<'a>),
+    Sequences(GivenSource),
+    /// The predictors, with the value and the gradient that R's own loss has given for them.
+    Host(Frame<'a>, f64, Frame<'a>),
 }
 
-pub fn work_for(verb: &str, arguments: View) -> Result<Work> {
-    match verb {
-        "new" => {
-            let (features, outputs) = (arguments.count("features")?, arguments.count("outputs")?);
-            let (options, seed): (Options, _) =
-                (parse(arguments.get("options"))?, arguments.count("default_seed")?);
-            created(move || Trainer::new(features, outputs, &options, seed as u64))
-        }
-        "revive" => {
-            let bytes = arguments.get("bytes").bytes()?;
-            created(|| Trainer::from_bytes(bytes, None))
-        }
-        "load" => {
-            let path = PathBuf::from(arguments.text("path")?);
-            let control: Option<Control> = arguments.get("control").given().map(parse).transpose()?;
-            created(move || Trainer::load(&path, control))
-        }
-        "step" | "accumulate" | "evaluate" => learn(verb, arguments),
-        "generate" => {
-            let decoding: Decoding = parse(arguments.get("decoding"))?;
-            with_source(arguments, move |trainer, source| {
-                generated_reply(trainer.generate(source, &decoding)?)
-            })
-        }
-        "outputs" | "predict" => forward(verb == "predict", arguments),
-        "apply" => with_trainer(arguments, 1, |trainer| Reply::of(&trainer.apply()?)),
-        "status" => with_trainer(arguments, 1, |trainer| Reply::of(&trainer.status())),
-        "reset_loss" => with_trainer(arguments, 1, |trainer| {
-            trainer.reset_loss();
-            Reply::of(&())
-        }),
-        "set_learn_rate" => {
-            let rate = arguments.number("learn_rate")?;
-            with_trainer(arguments, 1, move |trainer| Reply::of(&trainer.set_learn_rate(rate)?))
-        }
-        "shapes" => with_trainer(arguments, 1, |trainer| {
-            let shapes =
-                trainer.parameters().iter().map(|one| json!({ "name": one.name, "shape": one.shape }));
-            Reply::of(&Vec::from_iter(shapes))
-        }),
-        "parameter" => {
-            let name = arguments.text("name")?;
-            with_trainer(arguments, 1, move |trainer| {
-                Reply::with(
-                    &(),
-                    Payload::Numbers(memory::collect(trainer.parameter(&name)?.into_iter().map(f64::from))?),
-                )
-            })
-        }
-        "set_parameter" => {
-            let (name, value) = (arguments.text("name")?, Frame::read(arguments, "value")?);
-            let values = by_row(&value, |number| number as f32)?;
-            with_trainer(arguments, 1, move |trainer| Reply::of(&trainer.set_parameter(&name, &values)?))
-        }
-        "bytes" => with_trainer(arguments, 1, |trainer| Reply::with(&(), Payload::File(trainer.writer()?))),
-        "save" => {
-            let path = PathBuf::from(arguments.text("path")?);
-            with_trainer(arguments, usize::MAX, move |trainer| Reply::of(&trainer.writer()?.save(&path)?))
-        }
-        "restore" => {
-            let bytes = arguments.get("bytes").bytes()?;
-            with_trainer(arguments, 1, |trainer| Reply::of(&trainer.restore(bytes)?))
-        }
-        _ => bail!(Internal, "there is no verb `trainer_{verb}`"),
+arguments! {
+    list, name:
+    GivenLoss<'a> => Ok(match (Option::read(list, "source")?, Option::read(list, "gradient")?) {
+        (Some(source), _) => Self::Sequences(source),
+        (_, Some(gradient)) => Self::Host(Frame::read(list.get(name), "x")?, list.number("value")?, gradient),
+        _ => Self::Family(Data::read(list, name)?),
+    });
+}
+
+#[derive(Serialize)]
+struct Shape<'a> {
+    name: &'a str,
+    shape: &'a [usize],
+}
+
+pub fn work_for<'a>(verb: &str, arguments: View<'a>) -> Result<Option<Work<'a>>> {
+    if let Some(creation) = Creation::read(verb, arguments)? {
+        return Ok(Some(Work::new(false, |_| creation.run())));
     }
-}
-
-/// Work on a trainer that costs about as much as a pass over `rows` rows.
-fn with_trainer(
-    arguments: View,
-    rows: usize,
-    work: impl FnOnce(&mut Trainer) -> Result<Reply> + Send + 'static,
-) -> Result<Work> {
+    let Some(request) = TrainerRequest::read(verb, arguments)? else { return Ok(None) };
     let trainer = shared(arguments.get("trainer")).ok_or_else(|| {
         error!(Format, "the trainer lost its state, as it does in serialisation `version` 2")
     })?;
-    let is_short = lock(&trainer).is_short(rows);
-    Ok(Work::new(is_short, move |job| {
+    let is_short = lock(&trainer).is_short(request.rows());
+    Ok(Some(Work::new(is_short, move |job: Job| {
         let mut trainer = lock(&trainer);
         let own = std::mem::replace(&mut trainer.monitor, job.monitor);
-        let reply = catch_panic(|| work(&mut trainer));
+        let reply = catch_panic(|| request.run(&mut trainer));
         trainer.monitor = own;
         reply
-    }))
+    })))
 }
 
-fn with_source(
-    arguments: View,
-    work: impl FnOnce(&mut Trainer, &Source) -> Result<Reply> + Send + 'static,
-) -> Result<Work> {
-    let given = Given::read(arguments.get("source"))?;
-    with_trainer(arguments, usize::MAX, |trainer| {
-        let source = given.open(&trainer.monitor)?;
-        work(trainer, &source)
-    })
+impl Creation<'_> {
+    /// The value tells whether the trainer reads sequences.
+    fn run(self) -> Result<Reply> {
+        let trainer = match self {
+            Self::New { features, outputs, options, default_seed } => {
+                Trainer::new(features, outputs, &options, default_seed as u64)
+            }
+            // SAFETY: a trainer copies what it reads.
+            Self::Revive { bytes } => Trainer::from_bytes(unsafe { bytes.shared() }, None),
+            Self::Load { path, control } => Trainer::load(&path, control),
+        }?;
+        Reply::with(&trainer.reads_sequences(), Payload::Trainer(Arc::new(Mutex::new(trainer))))
+    }
+}
+
+impl TrainerRequest<'_> {
+    /// It costs about as much as a pass over this many rows.
+    fn rows(&self) -> usize {
+        match self {
+            Self::Step { batch } | Self::Accumulate { batch } | Self::Evaluate { batch } => match batch {
+                GivenLoss::Family(Data { rows: Predictors { x, .. }, .. }) | GivenLoss::Host(x, ..) => {
+                    x.rows()
+                }
+                GivenLoss::Sequences(_) => usize::MAX,
+            },
+            Self::Outputs { batch, .. } | Self::Predict { batch } => batch.x.rows(),
+            Self::Generate { .. } | Self::Save { .. } => usize::MAX,
+            _ => 1,
+        }
+    }
+
+    fn run(self, trainer: &mut Trainer) -> Result<Reply> {
+        match self {
+            Self::Step { batch } => Reply::of(&batch.spend(trainer, Trainer::step)?),
+            Self::Accumulate { batch } => Reply::of(&batch.spend(trainer, Trainer::accumulate)?),
+            Self::Evaluate { batch } => Reply::of(&batch.spend(trainer, Trainer::evaluate)?),
+            Self::Generate { decoding, source } => {
+                let source = source.open(&trainer.monitor)?;
+                Reply::of_generated(trainer.generate(&source, &decoding)?)
+            }
+            Self::Outputs { batch, training } => {
+                Reply::with(&batch.x.rows(), Payload::Numbers(trainer.outputs(&batch.x.table()?, training)?))
+            }
+            Self::Predict { batch } => {
+                let mut numbers = memory::filled(batch.x.rows() * trainer.status().predictions, 0.0)?;
+                trainer.predict(&batch.x.table()?, batch.offset(), &mut numbers)?;
+                Reply::with(&batch.x.rows(), Payload::Numbers(numbers))
+            }
+            Self::Apply {} => Reply::of(&trainer.apply()?),
+            Self::Status {} => Reply::of(&trainer.status()),
+            Self::ResetLoss {} => {
+                trainer.reset_loss();
+                Reply::of(&())
+            }
+            Self::SetLearnRate { learn_rate } => Reply::of(&trainer.set_learn_rate(learn_rate)?),
+            Self::Shapes {} => Reply::of(&Vec::from_iter(
+                trainer.parameters().iter().map(|one| Shape { name: &one.name, shape: &one.shape }),
+            )),
+            Self::Parameter { name } => Reply::with(
+                &(),
+                Payload::Numbers(memory::collect(trainer.parameter(&name)?.into_iter().map(f64::from))?),
+            ),
+            Self::SetParameter { name, value } => {
+                Reply::of(&trainer.set_parameter(&name, &by_row(&value, |number| number as f32)?)?)
+            }
+            Self::Bytes {} => Reply::with(&(), Payload::File(trainer.writer()?)),
+            Self::Save { path } => Reply::of(&trainer.writer()?.save(&path)?),
+            // SAFETY: a trainer copies what it reads.
+            Self::Restore { bytes } => Reply::of(&trainer.restore(unsafe { bytes.shared() })?),
+        }
+    }
+}
+
+impl GivenLoss<'_> {
+    fn spend(self, trainer: &mut Trainer, on: fn(&mut Trainer, Loss) -> Result<f64>) -> Result<f64> {
+        match self {
+            Self::Family(mut batch) => {
+                batch.y.0.iter_mut().try_for_each(|y| code_classes(y, trainer))?;
+                on(trainer, Loss::Family(&batch.dataset()?))
+            }
+            Self::Sequences(source) => {
+                let source = source.open(&trainer.monitor)?;
+                on(trainer, Loss::Sequences(&source))
+            }
+            Self::Host(x, value, gradient) => {
+                let gradient = by_row(&gradient, |slope| slope)?;
+                let mut given = |_: &[f64], wanted: &mut [f64]| {
+                    wanted.copy_from_slice(&gradient);
+                    Ok(value)
+                };
+                on(trainer, Loss::Host(&x.table()?, &mut given))
+            }
+        }
+    }
 }
 
 fn by_row<T>(frame: &Frame, convert: impl Fn(f64) -> T) -> Result<Vec<T>> {
@@ -184,58 +238,6 @@ fn code_classes(y: &mut Vector, trainer: &Trainer) -> Result<()> {
     Ok(())
 }
 
-fn use_loss(trainer: &mut Trainer, verb: &str, loss: Loss) -> Result<f64> {
-    match verb {
-        "step" => trainer.step(loss),
-        "accumulate" => trainer.accumulate(loss),
-        _ => trainer.evaluate(loss),
-    }
-}
-
-fn use_batch(trainer: &mut Trainer, verb: &str, mut batch: Data) -> Result<f64> {
-    batch.y.0.iter_mut().try_for_each(|y| code_classes(y, trainer))?;
-    use_loss(trainer, verb, Loss::Family(&batch.dataset()?))
-}
-
-/// With `value` and `gradient`, which R's loss has already given for this batch, they stand for the family.
-fn learn(verb: &str, arguments: View) -> Result<Work> {
-    let verb = verb.to_owned();
-    if arguments.get("source").given().is_some() {
-        return with_source(arguments, move |trainer, source| {
-            Reply::of(&use_loss(trainer, &verb, Loss::Sequences(source))?)
-        });
-    }
-    if arguments.get("gradient").given().is_none() {
-        let batch = Data::read(arguments.get("batch"))?;
-        return with_trainer(arguments, batch.rows.x.rows(), move |trainer| {
-            Reply::of(&use_batch(trainer, &verb, batch)?)
-        });
-    }
-    let (x, value) = (Frame::read(arguments.get("batch"), "x")?, arguments.number("value")?);
-    let gradient = by_row(&Frame::read(arguments, "gradient")?, |slope| slope)?;
-    with_trainer(arguments, x.rows(), move |trainer| {
-        let mut given = |_: &[f64], wanted: &mut [f64]| {
-            wanted.copy_from_slice(&gradient);
-            Ok(value)
-        };
-        Reply::of(&use_loss(trainer, &verb, Loss::Host(&x.table()?, &mut given))?)
-    })
-}
-
-/// Predictions, or the outputs that a loss gets, row by row. The value is the number of rows.
-fn forward(predicts: bool, arguments: View) -> Result<Work> {
-    let (batch, training) = (Rows::read(arguments.get("batch"))?, arguments.get("training").flag());
-    with_trainer(arguments, batch.x.rows(), move |trainer| {
-        let x = batch.x.table()?;
-        if !predicts {
-            return Reply::with(&x.rows(), Payload::Numbers(trainer.outputs(&x, training)?));
-        }
-        let mut numbers = memory::filled(x.rows() * trainer.status().predictions, 0.0)?;
-        trainer.predict(&x, batch.offset(), &mut numbers)?;
-        Reply::with(&x.rows(), Payload::Numbers(numbers))
-    })
-}
-
 /// A short step with no task around it, since a task costs more than the step. It gives the loss, a
 /// failure, or NULL if the call must go the long way.
 ///
@@ -248,17 +250,24 @@ pub unsafe extern "C" fn netbag_r_learn(trainer: SEXP, verb: SEXP, batch: SEXP) 
     let loss = catch_panic(|| {
         let Some(trainer) = shared(trainer) else { return Ok(None) };
         // The long way turns columns of other classes into numbers.
-        let Ok(batch) = Data::read(batch) else { return Ok(None) };
+        let Ok(batch) = Data::of(batch) else { return Ok(None) };
         let mut trainer = lock(&trainer);
-        let verb = verb.texts().flatten().next().unwrap_or_default();
-        trainer.is_short(batch.rows.x.rows()).then(|| use_batch(&mut trainer, &verb, batch)).transpose()
+        let on = match verb.texts().flatten().next().as_deref() {
+            Some("step") => Trainer::step,
+            Some("accumulate") => Trainer::accumulate,
+            _ => Trainer::evaluate,
+        };
+        trainer
+            .is_short(batch.rows.x.rows())
+            .then(|| GivenLoss::Family(batch).spend(&mut trainer, on))
+            .transpose()
     });
     // SAFETY: R gets each value before it next allocates.
     unsafe {
         match loss {
             Ok(Some(loss)) => Rf_ScalarReal(loss),
             Ok(None) => R_NilValue,
-            Err(error) => crate::guarded(|| Err(error)).get(),
+            Err(error) => guarded(|| Err(error)).get(),
         }
     }
 }

@@ -6,6 +6,7 @@
 //! Nothing here lets R allocate, since that can fail with a jump. `init.c` expands lazy vectors beforehand.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::marker::PhantomData;
 
 use encoding_rs::WINDOWS_1252;
 use extendr_api::prelude::{GetSexp, Robj};
@@ -27,14 +28,13 @@ unsafe extern "C" {
     fn DATAPTR_OR_NULL(vector: SEXP) -> *const c_void;
 }
 
-/// The elements of a vector. They last as long as the call, or the task, that the vector was passed to.
 #[derive(Clone, Copy)]
-pub enum Elements {
+pub enum Elements<'a> {
     Null,
-    Logicals(&'static [i32]),
-    Integers(&'static [i32]),
-    Doubles(&'static [f64]),
-    Bytes(&'static [u8]),
+    Logicals(&'a [i32]),
+    Integers(&'a [i32]),
+    Doubles(&'a [f64]),
+    Bytes(&'a [u8]),
     Strings,
     List,
     /// A lazy vector, such as `1:1e11`, that was too long to expand.
@@ -43,20 +43,18 @@ pub enum Elements {
 }
 
 #[derive(Clone, Copy)]
-pub struct View(SEXP);
+pub struct View<'a>(SEXP, PhantomData<&'a ()>);
 
-impl View {
+impl<'a> View<'a> {
     /// # Safety
-    /// `object` must stay protected and unchanged while the view, or any slice from it, is in use.
+    /// `object` must stay protected and unchanged for `'a`.
     pub unsafe fn new(object: SEXP) -> Self {
-        Self(object)
+        Self(object, PhantomData)
     }
 
-    /// # Safety
-    /// As for [`Self::new`].
-    pub unsafe fn of(object: &Robj) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self(object.get()) }
+    pub fn of(object: &'a Robj) -> Self {
+        // SAFETY: an `Robj` protects its object, and R copies an object that is shared before changing it.
+        unsafe { Self::new(object.get()) }
     }
 
     pub fn robj(self) -> Robj {
@@ -69,7 +67,7 @@ impl View {
         unsafe { Rf_xlength(self.0) as usize }
     }
 
-    pub fn elements(self) -> Elements {
+    pub fn elements(self) -> Elements<'a> {
         // SAFETY: any object has a type.
         let elements = match unsafe { TYPEOF(self.0) } {
             SEXPTYPE::NILSXP => Some(Elements::Null),
@@ -85,7 +83,7 @@ impl View {
     }
 
     /// A read-only pointer, since asking for a writable one makes R copy a shared vector. `T` is the vector's type.
-    fn slice<T>(self) -> Option<&'static [T]> {
+    fn slice<T>(self) -> Option<&'a [T]> {
         // An empty vector's pointer is not aligned.
         if self.len() == 0 {
             return Some(&[]);
@@ -127,10 +125,10 @@ impl View {
     }
 
     /// The elements of a list. Anything else has none.
-    pub fn items(self) -> impl Iterator<Item = Self> {
+    pub fn items(self) -> impl ExactSizeIterator<Item = Self> {
         let len = if matches!(self.elements(), Elements::List) { self.len() } else { 0 };
         // SAFETY: the positions are within a list.
-        (0..len).map(move |at| Self(unsafe { VECTOR_ELT(self.0, at as _) }))
+        (0..len).map(move |at| unsafe { Self::new(VECTOR_ELT(self.0, at as _)) })
     }
 
     /// The strings of a character vector, with None for NA. Anything else has none.
@@ -164,7 +162,7 @@ impl View {
     pub fn get(self, name: &str) -> Self {
         let found = self.names().position(name).and_then(|at| self.items().nth(at));
         // SAFETY: R sets this before any package loads.
-        found.unwrap_or(Self(unsafe { R_NilValue }))
+        found.unwrap_or(unsafe { Self::new(R_NilValue) })
     }
 
     pub fn inherits(self, class: &str) -> bool {
@@ -199,14 +197,6 @@ impl View {
         whole.ok_or_else(|| error!(Argument, "`{name}` must be a whole number of at least 0, not {number}"))
     }
 
-    /// Borrows a raw vector.
-    pub fn bytes(self) -> Result<netbag::Bytes> {
-        match self.elements() {
-            Elements::Bytes(bytes) => Ok(netbag::Bytes::from_static(bytes)),
-            _ => Err(error!(Format, "the object is damaged: it does not hold a model's bytes")),
-        }
-    }
-
     /// The rows and columns of a matrix.
     pub fn shape(self) -> Option<(usize, usize)> {
         match self.dim().elements() {
@@ -218,10 +208,10 @@ impl View {
 
 macro_rules! attributes {
     ($($name:ident => $symbol:ident),+) => {
-        impl View {
+        impl View<'_> {
             $(pub fn $name(self) -> Self {
                 // SAFETY: R sets the symbol before any package loads, and a vector protects its attributes.
-                Self(unsafe { Rf_getAttrib(self.0, $symbol) })
+                unsafe { Self::new(Rf_getAttrib(self.0, $symbol)) }
             })+
         }
     };

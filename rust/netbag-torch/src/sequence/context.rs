@@ -1,8 +1,8 @@
-//! A piece as tensors, and the operations that several stages share.
+//! A micro-batch as tensors, and the operations that several stages share.
 
-use netbag::engine::fused::Dropout;
-use netbag::engine::sequences::{Piece, Task};
+use netbag::engine::sequences::{MicroBatch, Task};
 use netbag::engine::{Noise, Spec};
+use netbag::kernels::Dropout;
 use netbag::network::Op;
 use netbag::rng::subkey;
 use tch::{Device, Kind, Result, Tensor};
@@ -30,19 +30,14 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(spec: &Spec, piece: &Piece, device: Device) -> Result<Self> {
-        let (lengths, source_lengths) = (piece.lengths.get(), piece.source_lengths.get());
-        let (rows, inputs) = (lengths.len() as i64, piece.inputs.get());
+    pub fn new(spec: &Spec, micro_batch: &MicroBatch, device: Device) -> Result<Self> {
+        let (lengths, source_lengths) = (micro_batch.lengths.get(), micro_batch.source_lengths.get());
+        let (rows, inputs) = (lengths.len() as i64, micro_batch.inputs.get());
         let longest = source_lengths.iter().copied().max().unwrap_or(0);
-        let tokens = |ids: &[i64]| {
-            upload(&Tensor::f_from_slice(ids)?.f_view([rows, ids.len() as i64 / rows])?, device)
-        };
+        let tokens = |ids: &[i64]| upload(ids, device)?.f_view([rows, ids.len() as i64 / rows]);
         let source = match spec.graph.inputs() as i64 {
-            0 => tokens(piece.source_ids.get())?,
-            width => upload(
-                &Tensor::f_from_slice(piece.source_vectors.get())?.f_view([rows, longest, width])?,
-                device,
-            )?,
+            0 => tokens(micro_batch.source_ids.get())?,
+            width => upload(micro_batch.source_vectors.get(), device)?.f_view([rows, longest, width])?,
         };
         let mask = || {
             let ends = tokens(source_lengths)?.f_view([rows, 1, 1, 1])?;
@@ -56,23 +51,23 @@ impl Context {
             source,
             source_mask: source_lengths.iter().any(|&length| length < longest).then(mask).transpose()?,
             inputs: tokens(inputs)?,
-            targets: tokens(piece.targets.get())?,
+            targets: tokens(micro_batch.targets.get())?,
             lengths: lengths.to_vec(),
             has_boundary: (0..positions).map(has_boundary).collect(),
             boundary,
-            noise: (piece.task == Task::Learn).then_some(piece.noise),
+            noise: (micro_batch.task == Task::Learn).then_some(micro_batch.noise),
         })
     }
 
     /// A copy of the rows' state, of shape (rows, numbers).
     pub fn state(&self, values: &[f32]) -> Result<Tensor> {
         let rows = self.lengths.len() as i64;
-        upload(&Tensor::f_from_slice(values)?.f_view([rows, values.len() as i64 / rows])?, self.device)
+        upload(values, self.device)?.f_view([rows, values.len() as i64 / rows])
     }
 }
 
 /// One run through a stage, which takes its parameters and its dropout masks in order.
-pub struct Operands<'a> {
+pub struct StageRun<'a> {
     pub context: &'a Context,
     /// Those not yet taken.
     pub parameters: &'a [Tensor],
@@ -81,7 +76,7 @@ pub struct Operands<'a> {
     masks_taken: u64,
 }
 
-impl<'a> Operands<'a> {
+impl<'a> StageRun<'a> {
     pub fn new(context: &'a Context, parameters: &'a [Tensor], node: usize, dropout: f32) -> Self {
         Self { context, parameters, node, dropout, masks_taken: 0 }
     }
@@ -107,7 +102,7 @@ impl<'a> Operands<'a> {
     }
 
     /// The next mask for a tensor like `x`, if there is dropout. A unit's mask depends on its row's place in the
-    /// whole batch, its position and its feature: not on the piece, the padding, or how often it is computed.
+    /// whole batch, its position and its feature: not on the micro-batch, the padding, or how often it is computed.
     pub fn mask(&mut self, x: &Tensor) -> Result<Option<Tensor>> {
         let Some(noise) = self.context.noise.filter(|_| self.dropout > 0.0) else { return Ok(None) };
         let ((rows, positions, width), key) = (x.size3()?, subkey(noise.key, self.masks_taken));

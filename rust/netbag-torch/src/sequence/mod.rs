@@ -13,14 +13,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use netbag::Result;
 use netbag::engine::Spec;
-use netbag::engine::sequences::{Outputs, Piece, Task};
+use netbag::engine::sequences::{MicroBatch, Outputs, Task};
 use netbag::network::sequence::Stage;
 use netbag::network::{Node, Op};
 use tch::{Device, Tensor};
 
 pub use transformer::Cache;
 
-use self::context::{Context, Operands};
+use self::context::{Context, StageRun};
 use crate::failure::Within;
 
 /// What a stage leaves for its backward pass.
@@ -28,7 +28,7 @@ use crate::failure::Within;
 struct Tape {
     /// The stage's inputs, as leaves.
     inputs: Vec<Tensor>,
-    /// What autograd recorded: the stage's result, or a cell's operands. Empty if it is to be recomputed.
+    /// What autograd recorded: the stage's result, or a cell's stage_run. Empty if it is to be recomputed.
     recorded: Vec<Tensor>,
     cell: Option<cell::Tape>,
 }
@@ -36,7 +36,7 @@ struct Tape {
 pub struct Passes<'a> {
     spec: &'a Spec,
     parameters: &'a [Tensor],
-    piece: &'a Piece<'a>,
+    micro_batch: &'a MicroBatch<'a>,
     context: Context,
 }
 
@@ -51,31 +51,37 @@ fn place(node: &Node, pass: &str) -> String {
 
 impl<'a> Passes<'a> {
     /// To learn, `parameters` must be leaves.
-    pub fn new(spec: &'a Spec, parameters: &'a [Tensor], piece: &'a Piece, device: Device) -> Result<Self> {
-        let context = Context::new(spec, piece, device).within(place(&spec.graph.nodes[0], "forward"))?;
-        Ok(Self { spec, parameters, piece, context })
+    pub fn new(
+        spec: &'a Spec,
+        parameters: &'a [Tensor],
+        micro_batch: &'a MicroBatch,
+        device: Device,
+    ) -> Result<Self> {
+        let context =
+            Context::new(spec, micro_batch, device).within(place(&spec.graph.nodes[0], "forward"))?;
+        Ok(Self { spec, parameters, micro_batch, context })
     }
 
-    fn operands(&self, at: usize) -> Result<Operands<'_>> {
-        ensure!(self.piece.verdict.load(Relaxed) == 0, Cancelled, "cancelled by the caller");
+    fn stage_run(&self, at: usize) -> Result<StageRun<'_>> {
+        ensure!(self.micro_batch.verdict.load(Relaxed) == 0, Cancelled, "cancelled by the caller");
         let Op::Sequence { parameters: (start, end), dropout, .. } = self.spec.graph.nodes[at].op else {
             unreachable!("all but the input are stages")
         };
-        Ok(Operands::new(&self.context, &self.parameters[start..end], at, dropout))
+        Ok(StageRun::new(&self.context, &self.parameters[start..end], at, dropout))
     }
 
-    /// Runs the piece, and in learning returns each parameter's gradient. `cache` lasts from one token to the next.
+    /// Runs the micro-batch, and in learning returns each parameter's gradient. `cache` lasts from one token to the next.
     pub fn run(&self, mut outputs: Outputs, cache: &mut Option<Cache>) -> Result<Vec<Tensor>> {
-        let (nodes, task) = (&self.spec.graph.nodes, self.piece.task);
+        let (nodes, task) = (&self.spec.graph.nodes, self.micro_batch.task);
         let (last, earlier) = (nodes.len() - 1, cache.take());
         let mut decoding = match task {
             Task::Learn | Task::Score | Task::Embed => None,
-            Task::Begin => Some(Cache::new(nodes.len(), self.piece.capacity)),
+            Task::Begin => Some(Cache::new(nodes.len(), self.micro_batch.capacity)),
             Task::Continue => Some(earlier.ok_or_else(|| error!(Internal, "decoding has not begun"))?),
         };
         let mut state = self.context.state(outputs.state.get()).within(place(&nodes[0], "forward"))?;
         let (hidden, tapes) = self.forward(&mut state, decoding.as_mut())?;
-        let (output, at_output) = (self.operands(last)?, place(&nodes[last], "forward"));
+        let (output, at_output) = (self.stage_run(last)?, place(&nodes[last], "forward"));
         let scored = match task {
             Task::Learn | Task::Score => output::score(output, &hidden, task == Task::Learn),
             Task::Embed => output::pooled(output, &hidden).map(|sums| (sums, Vec::new())),
@@ -101,22 +107,22 @@ impl<'a> Passes<'a> {
 
     /// Returns what the output stage reads, and each earlier stage's tape.
     fn forward(&self, state: &mut Tensor, mut cache: Option<&mut Cache>) -> Result<(Tensor, Vec<Tape>)> {
-        let (nodes, learns) = (&self.spec.graph.nodes, self.piece.task == Task::Learn);
+        let (nodes, learns) = (&self.spec.graph.nodes, self.micro_batch.task == Task::Learn);
         let mut values: Vec<Option<Tensor>> = nodes.iter().map(|_| None).collect();
         let mut tapes = vec![Tape::default()];
         // After the first token, all that the source has to say is in the cache.
         let target =
             nodes.iter().position(|node| matches!(node.op, Op::Sequence { stage: Stage::TargetTokens, .. }));
-        let first = target.filter(|_| self.piece.task == Task::Continue).unwrap_or(1);
+        let first = target.filter(|_| self.micro_batch.task == Task::Continue).unwrap_or(1);
         for (at, node) in nodes.iter().enumerate().take(nodes.len() - 1).skip(first) {
-            let (operands, stage) = (self.operands(at)?, stage_of(node));
+            let (stage_run, stage) = (self.stage_run(at)?, stage_of(node));
             // Only the encoder's result, which is a decoder's second input, is read twice.
             let mut inputs = Vec::from_iter(values[node.inputs[0]].take());
             inputs
                 .extend(node.inputs[1..].iter().flat_map(|&input| &values[input]).map(Tensor::shallow_clone));
-            let records = learns && (!self.piece.recompute || matches!(stage, Stage::Cell { .. }));
+            let records = learns && (!self.micro_batch.recompute || matches!(stage, Stage::Cell { .. }));
             let forward = || {
-                let mut tape = record(stage, operands, inputs, records, cache.as_deref_mut())?;
+                let mut tape = record(stage, stage_run, inputs, records, cache.as_deref_mut())?;
                 let value = match stage {
                     Stage::Cell { .. } => {
                         let (value, kept) = cell::forward(&self.context, &tape.recorded, state, learns)?;
@@ -140,11 +146,11 @@ impl<'a> Passes<'a> {
         let mut upstream: Vec<Option<Tensor>> = nodes.iter().map(|_| None).collect();
         upstream[nodes.len() - 2] = Some(gradients.remove(0));
         for (at, mut tape) in tapes.into_iter().enumerate().skip(1).rev() {
-            let (node, operands) = (&nodes[at], self.operands(at)?);
-            let (own, gradient) = (operands.parameters, upstream[at].take().expect("every stage is read"));
+            let (node, stage_run) = (&nodes[at], self.stage_run(at)?);
+            let (own, gradient) = (stage_run.parameters, upstream[at].take().expect("every stage is read"));
             let backward = || {
                 if tape.recorded.is_empty() {
-                    tape = record(stage_of(node), operands, tape.inputs, true, None)?;
+                    tape = record(stage_of(node), stage_run, tape.inputs, true, None)?;
                 }
                 let given = match tape.cell {
                     Some(kept) => cell::backward(&self.context, &tape.recorded, kept, &gradient)?,
@@ -178,7 +184,7 @@ fn run<T>(work: impl FnOnce() -> tch::Result<T>) -> tch::Result<T> {
 /// Computes the part of a stage that autograd can follow, and has it follow if `records`.
 fn record(
     stage: Stage,
-    mut operands: Operands,
+    mut stage_run: StageRun,
     inputs: Vec<Tensor>,
     records: bool,
     cache: Option<&mut Cache>,
@@ -187,9 +193,9 @@ fn record(
     let leaf = |input: Tensor| input.f_detach()?.f_set_requires_grad(records);
     let inputs = inputs.into_iter().map(leaf).collect::<tch::Result<Vec<_>>>()?;
     let recorded = match stage {
-        Stage::Cell { weight_norm, .. } => cell::operands(operands, weight_norm)?,
-        Stage::Dropout => vec![operands.dropped(&inputs[0])?],
-        _ => vec![transformer::compute(stage, operands, &inputs, cache)?],
+        Stage::Cell { weight_norm, .. } => cell::stage_run(stage_run, weight_norm)?,
+        Stage::Dropout => vec![stage_run.dropped(&inputs[0])?],
+        _ => vec![transformer::compute(stage, stage_run, &inputs, cache)?],
     };
     Ok(Tape { inputs, recorded, cell: None })
 }

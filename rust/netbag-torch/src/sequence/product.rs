@@ -5,7 +5,7 @@
 
 use std::ffi::c_void;
 
-use netbag::engine::fused::multiply;
+use netbag::kernels::multiply;
 use netbag::memory::LINE;
 use tch::{Device, Kind, Result, TchError, Tensor};
 
@@ -39,18 +39,19 @@ fn compute(mut into: Tensor, a: &Tensor, b: &Tensor, adds: bool) -> Result<Tenso
         let rounded = a.f_mm(&b.f_to_kind(a.kind())?)?;
         return if adds { into.f_add_(&rounded) } else { into.f_copy_(&rounded).map(|()| into) };
     }
-    let ((rows, depth), (b_rows, columns)) = (a.size2()?, b.size2()?);
-    assert!(depth == b_rows && into.size2()? == (rows, columns));
-    let (rows, depth, columns) = (rows as usize, depth as usize, columns as usize);
+    let ((rows, reduction), (b_rows, columns)) = (a.size2()?, b.size2()?);
+    assert!(reduction == b_rows && into.size2()? == (rows, columns));
+    let (rows, reduction, columns) = (rows as usize, reduction as usize, columns as usize);
     let is_plain = |tensor: &&Tensor| {
         tensor.device() == Device::Cpu && tensor.kind() == Kind::Float && tensor.is_contiguous()
     };
     if columns % LINE != 0 || columns > MOST_COLUMNS || ![&into, a, b].iter().all(is_plain) {
         return if adds { into.f_addmm_(a, b) } else { a.f_mm_out(&into, b) };
     }
-    let parts = (rows * depth * columns / LEAST_SHARE).clamp(1, rows).min(tch::get_num_threads() as usize);
+    let parts =
+        (rows * reduction * columns / LEAST_SHARE).clamp(1, rows).min(tch::get_num_threads() as usize);
     let (a, b, c) = (a.data_ptr().cast(), b.data_ptr().cast(), into.data_ptr().cast());
-    let job = Job { a, b, c, rows, depth, columns, parts, adds };
+    let job = Job { a, b, c, rows, reduction, columns, parts, adds };
     // SAFETY: `work` gets the job that it expects, which outlives the call, as the three tensors do.
     let done = unsafe { netbag_in_parallel(parts as i64, work, std::ptr::from_ref(&job).cast()) };
     if done { Ok(into) } else { Err(TchError::Torch("std::bad_alloc".to_owned())) }
@@ -61,7 +62,7 @@ struct Job {
     b: *const f32,
     c: *mut f32,
     rows: usize,
-    depth: usize,
+    reduction: usize,
     columns: usize,
     parts: usize,
     adds: bool,
@@ -70,10 +71,10 @@ struct Job {
 unsafe extern "C" fn work(job: *const c_void, part: i64) {
     // SAFETY: `compute` gives its job, and has checked the shapes. Each part writes rows of its own.
     unsafe {
-        let &Job { a, b, c, rows, depth, columns, parts, adds } = &*job.cast();
+        let &Job { a, b, c, rows, reduction, columns, parts, adds } = &*job.cast();
         let (first, end) = (rows * part as usize / parts, rows * (part as usize + 1) / parts);
-        let a = std::slice::from_raw_parts(a.add(first * depth), (end - first) * depth);
+        let a = std::slice::from_raw_parts(a.add(first * reduction), (end - first) * reduction);
         let c = std::slice::from_raw_parts_mut(c.add(first * columns), (end - first) * columns);
-        multiply(a, std::slice::from_raw_parts(b, depth * columns), c, columns, adds);
+        multiply(a, std::slice::from_raw_parts(b, reduction * columns), c, columns, adds);
     }
 }

@@ -8,9 +8,9 @@ use std::f64::consts::FRAC_PI_2;
 use netbag::network::sequence::Stage;
 use tch::{Kind, Result, Tensor};
 
-use super::context::Operands;
+use super::context::StageRun;
 
-const LONGEST_WAVE: f64 = 10_000.0;
+const LONGEST_WAVELENGTH: f64 = 10_000.0;
 
 /// The keys and values that decoding has seen, of shape (rows, heads, positions, head width).
 pub struct Cache {
@@ -47,7 +47,7 @@ impl Cache {
 
 pub fn compute(
     stage: Stage,
-    mut own: Operands,
+    mut own: StageRun,
     inputs: &[Tensor],
     mut cache: Option<&mut Cache>,
 ) -> Result<Tensor> {
@@ -93,23 +93,24 @@ pub fn compute(
     }
 }
 
-fn embedded(mut own: Operands, ids: &Tensor, first_position: i64) -> Result<Tensor> {
+fn embedded(mut own: StageRun, ids: &Tensor, first_position: i64) -> Result<Tensor> {
     let table = own.matrix();
     let vectors = Tensor::f_embedding(table, ids, -1, false, false)?;
     placed(own, &vectors.f_mul_scalar((table.size()[1] as f64).sqrt())?, first_position)
 }
 
 /// Adds sin(p / 10000^(i / width)) to each even feature i at position p, and the cosine to the next.
-fn placed(mut own: Operands, x: &Tensor, first_position: i64) -> Result<Tensor> {
+fn placed(mut own: StageRun, x: &Tensor, first_position: i64) -> Result<Tensor> {
     let ((_, positions, width), device) = (x.size3()?, x.device());
     let of_features = |value: &dyn Fn(i64) -> f64| {
         Tensor::f_from_slice(&Vec::from_iter((0..width).map(value)))?.f_to_device(device)
     };
-    let speeds = of_features(&|feature| LONGEST_WAVE.powf(-(feature / 2 * 2) as f64 / width as f64))?;
+    let frequencies =
+        of_features(&|feature| LONGEST_WAVELENGTH.powf(-(feature / 2 * 2) as f64 / width as f64))?;
     let phases = of_features(&|feature| (feature % 2) as f64 * FRAC_PI_2)?;
     let places = Tensor::f_arange_start(first_position, first_position + positions, (Kind::Double, device))?;
-    let waves = phases.f_addr(&places, &speeds)?.f_sin_()?.f_to_kind(Kind::Float)?;
-    own.dropped(&x.f_add(&waves)?)
+    let encodings = phases.f_addr(&places, &frequencies)?.f_sin_()?.f_to_kind(Kind::Float)?;
+    own.dropped(&x.f_add(&encodings)?)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -121,21 +122,21 @@ enum Sees {
     All,
 }
 
-fn by_head(own: &mut Operands, x: &Tensor, heads: i64) -> Result<Tensor> {
+fn by_head(own: &mut StageRun, x: &Tensor, heads: i64) -> Result<Tensor> {
     own.linear(x)?.f_unflatten(2, [heads, -1])?.f_transpose(1, 2)
 }
 
-fn keys_and_values(own: &mut Operands, x: &Tensor, heads: i64) -> Result<[Tensor; 2]> {
+fn keys_and_values(own: &mut StageRun, x: &Tensor, heads: i64) -> Result<[Tensor; 2]> {
     Ok([by_head(own, x, heads)?, by_head(own, x, heads)?])
 }
 
 /// x + dropout(attention(norm(x))). `attended` gets norm(x), and takes the maps of the keys and the values.
 fn attention(
-    own: &mut Operands,
+    own: &mut StageRun,
     x: &Tensor,
     heads: usize,
     sees: Sees,
-    attended: impl FnOnce(&mut Operands, &Tensor, i64) -> Result<[Tensor; 2]>,
+    attended: impl FnOnce(&mut StageRun, &Tensor, i64) -> Result<[Tensor; 2]>,
 ) -> Result<Tensor> {
     let normed = own.norm(x)?.f_to_kind(own.context.kind)?;
     let queries = by_head(own, &normed, heads as i64)?;
@@ -148,7 +149,7 @@ fn attention(
 }
 
 /// x + dropout(linear(dropout(relu(linear(norm(x))))))
-fn feedforward(mut own: Operands, x: &Tensor) -> Result<Tensor> {
+fn feedforward(mut own: StageRun, x: &Tensor) -> Result<Tensor> {
     let normed = own.norm(x)?;
     let mut hidden = own.linear(&normed)?;
     // A mask is never negative, so it can go first. Autograd then keeps one tensor fewer.
@@ -160,7 +161,7 @@ fn feedforward(mut own: Operands, x: &Tensor) -> Result<Tensor> {
 }
 
 /// x + dropout(linear(y))
-fn residual(own: &mut Operands, x: &Tensor, y: &Tensor) -> Result<Tensor> {
+fn residual(own: &mut StageRun, x: &Tensor, y: &Tensor) -> Result<Tensor> {
     let y = own.linear(y)?;
     match own.mask(&y)? {
         Some(mask) => x.f_addcmul(&y, &mask),

@@ -1,214 +1,186 @@
-//! Many members of one network, whose like calls are served by one batched operation.
+//! Many members of one network, computed by batched operations. See `netbag::engine::stack`.
 //!
-//! Each slot is a matrix with a row for each seat. A call works on the rows of the seats that made it, so no
-//! member's numbers, finite or not, reach another's. The methods mean what those of `netbag::engine::Model` do.
+//! Each slot is a matrix with a row for each member, so no member's numbers, finite or not, reach another's.
 
-mod calls;
+mod loss;
 mod rows;
+mod training;
+
+use std::cell::OnceCell;
 
 use netbag::Result;
+use netbag::engine::stack::{Call, StackSpec};
 use netbag::engine::torch::Segments;
-use netbag::engine::{Pass, Slot, Spec};
-use netbag::optim::Update;
+use netbag::engine::{Slot, Spec};
 use tch::{Device, Kind, Tensor};
 
-pub use calls::serve;
-use rows::Rows;
-
 use crate::failure::Within;
-use crate::host::{self, Block};
-use crate::operations::{Operands, Share, selections};
-use crate::passes::{Passes, Tape};
+use crate::host::{download, upload, upload_as};
+use crate::operations::{Operations, Training, selections};
+use crate::passes::Passes;
 use crate::process;
 use crate::slots::{Arrangement, Vector};
-use crate::update::{self, Vectors};
+use rows::{Inputs, select};
+use training::Learning;
 
 const PARAMETERS: &str = "the stacked parameters";
+const ROWS: &str = "the stacked rows";
 
-struct Forward<'a> {
-    seat: usize,
-    input: Block<'a>,
-    pass: Pass<'a>,
-    reports: &'a mut [f32],
-}
-
-struct Backward<'a> {
-    seat: usize,
-    output_gradient: &'a [f32],
-    accumulate: bool,
-    then: Option<Update>,
-}
-
-/// What a forward pass in training leaves for the backward pass.
-struct Recording {
-    seats: Vec<usize>,
-    shares: Vec<Share>,
-    leaves: Vec<Tensor>,
-    rows: usize,
-    tape: Tape,
-}
-
-pub struct Stack {
-    pub spec: Spec,
+pub struct TorchStack {
+    spec: Spec,
     device: Device,
     segments: Segments,
     selections: Vec<Option<Tensor>>,
     arrangement: Arrangement,
     packed: Arrangement,
     /// By [`Slot`], each made on first use.
-    slots: [Option<Tensor>; 5],
-    recording: Option<Recording>,
+    slots: [OnceCell<Tensor>; 5],
+    inputs: Inputs,
+    /// Of shape (rows, cells).
+    cells: Tensor,
+    learning: Option<Learning>,
 }
 
-impl Stack {
-    pub fn new(spec: Spec) -> Result<Self> {
-        process::use_threads(spec.threads);
-        let device = process::device(&spec.device)?;
+impl TorchStack {
+    pub fn new(stack: StackSpec) -> Result<Self> {
+        process::use_threads(stack.spec.threads);
+        let (spec, device) = (&stack.spec, process::device(&stack.spec.device)?);
+        let learning =
+            stack.training.as_ref().map(|training| Learning::new(training, spec.stack as i64, device));
         Ok(Self {
             device,
-            segments: Segments::new(&spec),
+            segments: Segments::new(spec),
             selections: selections(&spec.graph.nodes, device).within(PARAMETERS)?,
             arrangement: Arrangement::new(&spec.graph.parameters, device),
             packed: Arrangement::packed(&spec.graph.parameters, device),
             slots: Default::default(),
-            recording: None,
-            spec,
+            inputs: Inputs::new(&stack, device).within(ROWS)?,
+            cells: Tensor::new(),
+            learning: learning.transpose().within(PARAMETERS)?,
+            spec: stack.spec,
         })
     }
 
-    fn slot(&mut self, slot: Slot) -> tch::Result<Tensor> {
-        let shape = [self.spec.stack as i64, self.spec.graph.parameter_count() as i64];
-        match &mut self.slots[slot as usize] {
-            Some(matrix) => Ok(matrix.shallow_clone()),
-            empty => Ok(empty.insert(Tensor::f_zeros(shape, (Kind::Float, self.device))?).shallow_clone()),
-        }
-    }
-
-    fn seats(&self, seats: impl IntoIterator<Item = usize>) -> tch::Result<Rows> {
-        Rows::new(seats, self.spec.stack, self.device)
-    }
-
-    /// One seat's row of a slot.
-    fn vector(&mut self, seat: usize, slot: Slot) -> tch::Result<Vector> {
-        let row = self.slot(slot)?.f_get(seat as i64)?;
-        self.arrangement.vector(row)
-    }
-
-    fn passes<'a>(&'a self, parameters: &'a [Tensor], shares: &'a [Share]) -> Passes<'a> {
-        let operands = Operands { spec: &self.spec, parameters, selections: &self.selections, shares };
-        Passes { graph: &self.spec.graph, segments: &self.segments, operands }
-    }
-
-    /// The pieces' passes are all of one kind.
-    fn forward(&mut self, pieces: Vec<Forward>) -> Result<()> {
-        self.recording = None;
-        let seats = Vec::from_iter(pieces.iter().map(|piece| piece.seat));
-        let (mut shares, mut lent, mut rows) = (Vec::new(), Vec::new(), 0);
-        for piece in &pieces {
-            let own = piece.input.values.len() / piece.input.stride;
-            rows = rows.max(own);
-            match piece.pass {
-                Pass::Train(noise) => shares.push(Share { noise, rows: own }),
-                Pass::Lent(values) => lent.push(Block { values, stride: values.len() }),
-                Pass::Evaluate | Pass::Anchor => {}
+    pub fn call(&mut self, call: Call) -> Result<()> {
+        process::use_threads(self.spec.threads);
+        match call {
+            Call::Train { steps, taken, piece_rows } => self.train(steps, taken, piece_rows),
+            Call::Report { rows, most, piece_rows, mut reports, mut losses, .. } => {
+                self.report(rows.get(), most as i64, piece_rows, reports.get(), losses.get())
             }
+            Call::SetRows { count, cells, targets, shifts } => {
+                self.set_rows(count as i64, cells.get(), targets.get(), shifts.get()).within(ROWS)
+            }
+            Call::WeighRows { first, weights } => {
+                let all = &self.learning()?.row_weights;
+                let own = upload(weights.get(), self.device).and_then(|own| own.f_view([-1, all.size()[1]]));
+                own.and_then(|own| all.f_narrow(0, first as i64, own.size()[0])?.f_copy_(&own)).within(ROWS)
+            }
+            Call::Write { slot, first, values } => self.write(slot, first, values.get()).within(PARAMETERS),
+            Call::Read { slot, first, mut values } => self.read(slot, first, values.get()).within(PARAMETERS),
+            Call::Clear { slot, first, places } => self
+                .places(slot, first, places)
+                .and_then(|mut own| own.f_zero_())
+                .map(drop)
+                .within(PARAMETERS),
+            Call::TakeSnapshots { flags } => self.take_snapshots(flags.get()).within(PARAMETERS),
         }
-        let leaves = self.weights(&seats, &lent).and_then(|weights| weights.leaves()).within(PARAMETERS)?;
-        let passes = self.passes(&leaves, &shares);
-        let inputs = Vec::from_iter(pieces.iter().map(|piece| piece.input));
-        let input = host::from_blocks(&inputs, passes.graph.inputs(), rows, self.device);
-        let (reported, tape) = passes.forward(input.within(passes.place(0, "forward"))?)?;
-        let reports = pieces.into_iter().map(|piece| piece.reports);
-        host::to_blocks(&reported, reports).within(passes.at_output("forward"))?;
-        self.recording = (!shares.is_empty()).then_some(Recording { seats, shares, leaves, rows, tape });
-        Ok(())
     }
 
-    fn weights(&mut self, seats: &[usize], lent: &[Block]) -> tch::Result<Vector> {
-        if lent.is_empty() {
-            let own = self.seats(seats.iter().copied())?.take(&self.slot(Slot::Weights)?)?;
-            return self.arrangement.vector(own);
-        }
-        let columns = host::from_blocks(lent, self.spec.graph.parameter_count(), 1, self.device)?;
-        self.packed.vector(columns.f_squeeze_dim(2)?)
+    fn learning(&self) -> Result<&Learning> {
+        self.learning.as_ref().ok_or_else(|| error!(Internal, "this stack only predicts"))
     }
 
-    /// The pieces come from any of the seats in the last forward pass.
-    fn backward(&mut self, pieces: &[Backward]) -> Result<()> {
-        let unrecorded = || error!(Internal, "a backward pass must follow a forward pass in training");
-        let Recording { seats, shares, leaves, rows, tape } = self.recording.take().ok_or_else(unrecorded)?;
-        let (passes, outputs) = (self.passes(&leaves, &shares), self.spec.graph.outputs());
-        let (mut upstream, mut places) =
-            (vec![Block { values: &[], stride: outputs }; seats.len()], Vec::new());
-        for piece in pieces {
-            let place = seats.iter().position(|&seat| seat == piece.seat).ok_or_else(unrecorded)?;
-            upstream[place].values = piece.output_gradient;
-            places.push(place);
-        }
-        let upstream = host::from_blocks(&upstream, outputs, rows, self.device);
-        let parts = passes.backward(tape, upstream.within(passes.at_output("backward"))?)?;
-        let fresh = self
-            .arrangement
-            .join(&parts)
-            .and_then(|all| Rows::new(places, seats.len(), self.device)?.take(&all));
-        drop((parts, leaves));
-        fresh.and_then(|fresh| self.spend(pieces, fresh)).within(PARAMETERS)
-    }
-
-    /// Takes a fresh gradient for each piece. All that can fail comes before the first change to a slot.
-    fn spend(&mut self, pieces: &[Backward], mut fresh: Tensor) -> tch::Result<()> {
-        let mut gradient = self.slot(Slot::Gradient)?;
-        // The rows of some pieces, in `fresh` and in a slot.
-        let those = |wanted: fn(&Backward) -> bool| {
-            let places = Vec::from_iter((0..pieces.len()).filter(|&at| wanted(&pieces[at])));
-            let both = || {
-                let seats = self.seats(places.iter().map(|&at| pieces[at].seat))?;
-                Rows::new(places.iter().copied(), pieces.len(), self.device).map(|places| (places, seats))
-            };
-            (!places.is_empty()).then(both).transpose()
+    fn slot(&self, slot: Slot) -> tch::Result<Tensor> {
+        let (kept, shape) =
+            (&self.slots[slot as usize], [self.spec.stack, self.spec.graph.parameter_count()]);
+        let matrix = match kept.get() {
+            Some(matrix) => matrix,
+            None => Tensor::f_zeros(shape.map(|len| len as i64), (Kind::Float, self.device))
+                .map(|zeros| kept.get_or_init(|| zeros))?,
         };
-        if let Some((places, seats)) = those(|piece| piece.accumulate)? {
-            let sums = places.take(&fresh)?.f_add_(&seats.take(&gradient)?)?;
-            places.put(&mut fresh, &sums)?;
+        Ok(matrix.shallow_clone())
+    }
+
+    fn places(&self, slot: Slot, first: usize, count: usize) -> tch::Result<Tensor> {
+        self.slot(slot)?.f_narrow(0, first as i64, count as i64)
+    }
+
+    fn weights(&self) -> tch::Result<Vector> {
+        self.arrangement.vector(self.slot(Slot::Weights)?)
+    }
+
+    fn passes<'a>(&'a self, parameters: &'a [Tensor], training: Option<Training<'a>>) -> Passes<'a> {
+        let operations = Operations { spec: &self.spec, parameters, selections: &self.selections, training };
+        Passes { graph: &self.spec.graph, segments: &self.segments, operations }
+    }
+
+    fn set_rows(&mut self, count: i64, cells: &[f32], targets: &[f32], shifts: &[f32]) -> tch::Result<()> {
+        let matrix =
+            |values: &[f32]| upload(values, self.device)?.f_view([count, values.len() as i64 / count]);
+        if let Some(learning) = &mut self.learning {
+            learning.labels = Tensor::f_cat(&[matrix(shifts)?, matrix(targets)?], 1)?;
+            learning.row_weights =
+                Tensor::f_zeros([self.spec.stack as i64, count], (Kind::Float, self.device))?;
         }
-        let kept = match those(|piece| piece.then.is_none())? {
-            Some((places, seats)) => Some((seats, places.take(&fresh)?)),
-            None => None,
+        matrix(cells).map(|cells| self.cells = cells)
+    }
+
+    fn write(&self, slot: Slot, first: usize, values: &[f32]) -> tch::Result<()> {
+        let count = values.len() / self.spec.graph.parameter_count();
+        let packed = self.packed.vector(upload(values, self.device)?.f_view([count as i64, -1])?)?;
+        self.places(slot, first, count)?.f_copy_(&self.arrangement.join(&packed.parts)?)
+    }
+
+    fn read(&self, slot: Slot, first: usize, values: &mut [f32]) -> tch::Result<()> {
+        let own = self.places(slot, first, values.len() / self.spec.graph.parameter_count())?;
+        download(&self.packed.join(&self.arrangement.vector(own)?.parts)?, values)
+    }
+
+    fn take_snapshots(&self, flags: &[u32]) -> tch::Result<()> {
+        let is_taken = upload_as(flags, Kind::Int, self.device)?.f_ne(0)?.f_unsqueeze(1)?;
+        let snapshots = self.slot(Slot::Snapshot)?;
+        self.slot(Slot::Weights)?.f_where_self_out(&snapshots, &is_taken, &snapshots).map(drop)
+    }
+
+    fn report(
+        &self,
+        rows: &[u32],
+        most: i64,
+        piece_rows: usize,
+        reports: &mut [f32],
+        losses: &mut [f64],
+    ) -> Result<()> {
+        let (members, weights) = (self.spec.stack as i64, self.weights().within(PARAMETERS)?);
+        let positions =
+            (!rows.is_empty()).then(|| upload_as(rows, Kind::Int, self.device)?.f_view([members, most]));
+        let positions = positions.transpose().within(ROWS)?;
+        let inputs = |start, len| match &positions {
+            Some(positions) => self.inputs.expand(&select(&self.cells, &positions.f_narrow(1, start, len)?)?),
+            None => self
+                .inputs
+                .expand(&self.cells.f_narrow(0, start, len)?.f_unsqueeze(0)?)?
+                .f_expand([members, -1, -1], false),
         };
-        if let Some((places, seats)) = those(|piece| piece.then.is_some())? {
-            let updates = Vec::from_iter(pieces.iter().filter_map(|piece| piece.then));
-            self.descend(&seats, &updates, places.take(&fresh)?)?;
+        let mut parts = Vec::new();
+        for start in (0..most).step_by(piece_rows) {
+            let inputs = inputs(start, (most - start).min(piece_rows as i64)).within(ROWS)?;
+            parts.push(self.passes(&weights.parts, None).forward(inputs)?.0.f_transpose(1, 2).within(ROWS)?);
         }
-        kept.map_or(Ok(()), |(seats, sums)| seats.put(&mut gradient, &sums))
+        self.download(&parts, reports, losses).within("the reports")
     }
 
-    fn descend(&mut self, seats: &Rows, updates: &[Update], mut gradient: Tensor) -> tch::Result<()> {
-        let slots =
-            &[Slot::Weights, Slot::FirstMoment, Slot::SecondMoment][..=updates[0].optimizer.moments()];
-        let mut matrices = slots.iter().map(|&slot| self.slot(slot)).collect::<tch::Result<Vec<_>>>()?;
-        let mut own = matrices.iter().map(|matrix| seats.take(matrix)).collect::<tch::Result<Vec<_>>>()?;
-        let [weights, first, second @ ..] = own.as_mut_slice() else {
-            unreachable!("an optimiser has a moment")
-        };
-        let vectors = Vectors { weights, first, second: second.first_mut(), gradient: &mut gradient };
-        update::with_tensors(updates, &self.arrangement, vectors)?;
-        matrices.iter_mut().zip(&own).try_for_each(|(matrix, own)| seats.put(matrix, own))
-    }
-
-    fn update(&mut self, seats: Vec<usize>, updates: &[Update]) -> tch::Result<()> {
-        let seats = self.seats(seats)?;
-        let gradient = seats.take(&self.slot(Slot::Gradient)?)?;
-        self.descend(&seats, updates, gradient)
-    }
-
-    fn gradient_norms(&mut self, seats: Vec<usize>) -> tch::Result<Vec<f64>> {
-        let gradient = self.seats(seats)?.take(&self.slot(Slot::Gradient)?)?;
-        let squares = gradient.f_square()?.f_sum_dim_intlist(1, false, Kind::Float)?;
-        Ok(Vec::<f64>::try_from(squares)?.into_iter().map(f64::sqrt).collect())
-    }
-
-    fn take_snapshots(&mut self, seats: Vec<usize>) -> tch::Result<()> {
-        let (seats, mut snapshots) = (self.seats(seats)?, self.slot(Slot::Snapshot)?);
-        seats.put(&mut snapshots, &seats.take(&self.slot(Slot::Weights)?)?)
+    /// The losses go with the reports, as pairs of floats, so that the host waits once.
+    fn download(&self, parts: &[Tensor], reports: &mut [f32], losses: &mut [f64]) -> tch::Result<()> {
+        let mut all =
+            Vec::from_iter((!parts.is_empty()).then(|| Tensor::f_cat(parts, 1)?.f_view(-1)).transpose()?);
+        let Some(learning) = &self.learning else { return download(&all[0], reports) };
+        all.push(learning.loss_sums.f_view(-1)?.f_view_dtype(Kind::Float)?);
+        let mut floats = vec![0.0; reports.len() + 2 * losses.len()];
+        download(&Tensor::f_cat(&all, 0)?, &mut floats)?;
+        let (own_reports, own_losses) = floats.split_at(reports.len());
+        reports.copy_from_slice(own_reports);
+        bytemuck::cast_slice_mut(losses).copy_from_slice(own_losses);
+        learning.loss_sums.shallow_clone().f_zero_().map(drop)
     }
 }

@@ -130,12 +130,12 @@ fn a_split_update_equals_a_whole_one() {
             trained(&mut trainer, &sample, 5)
         };
         let whole = after(ROWS);
-        for pieces in [2, 3, 7, ROWS] {
+        for micro_batches in [2, 3, 7, ROWS] {
             assert_close(
-                &after(ROWS.div_ceil(pieces)),
+                &after(ROWS.div_ceil(micro_batches)),
                 &whole,
                 2e-6,
-                format!("{optimizer} in {pieces} pieces"),
+                format!("{optimizer} in {micro_batches} micro-batches"),
             );
         }
     }

@@ -25,7 +25,7 @@ fn planned(width: usize, demand: &Demand, free: usize, control: Value) -> netbag
 fn small_members_are_stacked_evenly_and_large_ones_are_not() {
     for (width, demand, stack) in [
         (32, members(100, 32), 100),
-        (32, members(300, 32), 150),
+        (32, members(5000, 32), 2500),
         (32, members(1, 32), 1),
         (32, members(100, 100_000), 1),
         (1000, members(100, 32), 15),
@@ -53,9 +53,10 @@ fn a_smaller_device_gets_fewer_members_before_it_gets_split_batches() {
 }
 
 #[test]
-fn the_device_holds_the_networks_and_the_host_the_data() {
+fn the_device_holds_the_networks_and_a_copy_of_the_data() {
     let large_data = Demand { data: 500 * MB, ..members(4, 32) };
-    planned(32, &large_data, 10 * MB, json!({"memory_limit": 600 * MB})).unwrap();
+    planned(32, &large_data, 700 * MB, json!({"memory_limit": 600 * MB})).unwrap();
+    assert_error(planned(32, &large_data, 10 * MB, json!({})), Kind::Memory, &["on `device`", "the data"]);
     let refused = planned(32, &large_data, 80_000 * MB, json!({"memory_limit": 400 * MB}));
     assert_error(refused, Kind::Memory, &["`memory_limit` is 400000000", "the data"]);
     let refused = planned(1000, &members(4, 32), 10 * MB, json!({}));

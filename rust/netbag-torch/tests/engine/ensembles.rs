@@ -6,7 +6,7 @@ use std::sync::Arc;
 use netbag::Kind;
 use netbag::data::{Column, Dataset, Table};
 use netbag::engine::Engine;
-use netbag::ensemble::{Request, fit};
+use netbag::ensemble::Ensemble;
 use netbag::job::{Job, Monitor, Verdict};
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ fn assert_fits_agree(network: Value, more: Value, types: &[&str]) {
     let ways = [("fused", Engine::Fused, 1), ("torch", Engine::Torch, 1), ("torch", Engine::Torch, 4)];
     let [fused, torch, stacked] = ways.map(|(name, engine, stack)| {
         let json = with(&on(name, &json), json!({"times": 4, "control": {"stack": stack}}));
-        let fitted = fit(Request::new(&data, &options(&json)), Job::default()).unwrap();
+        let fitted = Ensemble::fit((&data).into(), &options(&json), 0, Job::default()).unwrap();
         assert_eq!(fitted.summary().engine, engine);
         let answers =
             types.iter().flat_map(|kind| predicted(&fitted, &data.x, &on(name, &json!({"type": kind}))));
@@ -89,7 +89,7 @@ pub fn cancel_once_saved(sample: &Sample, json: &Value, folder: &Path) {
     let (monitor, running) = (Arc::new(Monitor::default()), folder.join("running-000001.safetensors"));
     let stopped = std::thread::scope(|scope| {
         let job = || Job { monitor: monitor.clone(), on_progress: None };
-        let fitting = scope.spawn(move || fit(Request::new(&sample.data(), &options(json)), job()));
+        let fitting = scope.spawn(move || Ensemble::fit((&sample.data()).into(), &options(json), 0, job()));
         while !running.exists() && !fitting.is_finished() {
             std::thread::yield_now();
         }

@@ -1,6 +1,6 @@
 //! Memory stays flat, and is all given back.
 
-use netbag::ensemble::{Request, fit};
+use netbag::ensemble::Ensemble;
 use netbag::job::Job;
 use netbag::memory::{reset_peak, usage};
 use serde_json::json;
@@ -26,7 +26,7 @@ alone! {
         let sample = Sample::new(30, 3);
         let peak = |epochs: usize| {
             let options = options(&with(&small_fit(), json!({"times": 1, "epochs": epochs, "control": {"threads": 1}})));
-            let (_, fitted) = peak_growth(|| fit(Request::new(&sample.data(), &options), Job::default()).unwrap());
+            let (_, fitted) = peak_growth(|| Ensemble::fit((&sample.data()).into(), &options, 0, Job::default()).unwrap());
             assert_eq!(fitted.summary().members[0].epochs, epochs as u64);
             status("VmHWM")
         };

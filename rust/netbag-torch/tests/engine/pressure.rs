@@ -48,7 +48,7 @@ fn coupled(layers: usize, width: usize) -> Value {
 }
 
 alone! {
-    fn a_failed_allocation_halves_the_piece() {
+    fn a_failed_allocation_halves_the_micro_batch() {
         let (json, sample) = (unsplit(mlp(&[1024], "relu", 0.1)), Sample::new(20_000, 4));
         let [mut free, mut limited] = [0, 1].map(|_| trainer(4, 1, &json));
         let expected = trained(&mut free, &sample, 2);
@@ -71,7 +71,7 @@ alone! {
             // The end of any model frees the spare tensors that would serve the next step.
             drop(crate::support::trainer(1, 1, &unsplit(mlp(&[2], "relu", 0.0))));
             let failed = within(20 << 20, || trainer.step(Loss::Family(&sample.data())));
-            assert_error(failed, Kind::Memory, &[phrases[0], phrases[1], "smallest piece"]);
+            assert_error(failed, Kind::Memory, &[phrases[0], phrases[1], "smallest micro-batch"]);
             assert!(weights(&mut trainer) == before && trainer.status().steps == 1);
             trainer.step(Loss::Family(&sample.data())).unwrap();
         }
@@ -109,7 +109,8 @@ fn recomputing_gives_the_same_gradient_for_random_networks() {
     for seed in 0..40 {
         let network = options(&json!({"network": random_network(seed)})).network().unwrap();
         let head = Head { outputs: 1, constants: 0 };
-        let graph = Arc::new(build(&network, &Schema::unscaled(5).unwrap(), 0, head).unwrap().0);
+        let graph =
+            Arc::new(build(&network, &Schema::unscaled(5).unwrap(), 0, head, Default::default()).unwrap().0);
         let [kept, recomputed] = [false, true].map(|recompute| {
             let control = options(&json!({"control": {"engine": "torch"}})).control;
             let spec =

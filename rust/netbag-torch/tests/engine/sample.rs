@@ -2,7 +2,7 @@
 
 use netbag::config::{EngineChoice, Options};
 use netbag::data::{Dataset, Table};
-use netbag::ensemble::{Ensemble, Request};
+use netbag::ensemble::Ensemble;
 use netbag::job::Job;
 use netbag::rng::{MemberId, Purpose};
 use serde_json::Value;
@@ -35,11 +35,11 @@ impl Sample {
     }
 
     pub fn fit(&self, json: &Value) -> netbag::Result<Ensemble> {
-        netbag::ensemble::fit(Request::new(&self.data(), &options(json)), Job::default())
+        Ensemble::fit((&self.data()).into(), &options(json), 0, Job::default())
     }
 
     pub fn plan(&self, json: &Value) -> netbag::Result<netbag::train::Plan> {
-        netbag::ensemble::plan(Request::new(&self.data(), &options(json)), Job::default())
+        Ensemble::plan((&self.data()).into(), &options(json), Job::default())
     }
 }
 

@@ -2,8 +2,9 @@
 
 use netbag::Kind;
 use netbag::data::{Column, Dataset, Table};
-use netbag::ensemble::{Ensemble, Request, fit, plan};
-use netbag::job::Job;
+use netbag::engine::torch;
+use netbag::ensemble::Ensemble;
+use netbag::job::{Job, Verdict};
 use netbag::memory::usage;
 use netbag::train::Trainer;
 use serde_json::{Value, json};
@@ -17,10 +18,11 @@ use crate::support::{assert_close, assert_error, members, mlp, on, predicted, se
 
 const ROUNDING: f64 = 5e-5;
 
-/// Five members on three seats. Their bags have about 64 rows, so some take two steps in an epoch and some three.
+/// Five members in three places. Their bags have about 64 rows, so some take two steps in an epoch and some three.
 fn stacked(change: Value) -> Value {
-    let seats = json!({"times": 5, "resample": {"type": "bootstrap"}, "control": {"threads": 1, "stack": 3}});
-    let mut json = with(&small_fit(), seats);
+    let places =
+        json!({"times": 5, "resample": {"type": "bootstrap"}, "control": {"threads": 1, "stack": 3}});
+    let mut json = with(&small_fit(), places);
     if change.get("network").is_some() {
         json["network"] = Value::Null;
     }
@@ -42,9 +44,9 @@ fn results(ensemble: &Ensemble, x: &Table) -> Vec<f64> {
 }
 
 fn assert_agree_on(data: &Dataset, json: &Value) -> Ensemble {
-    assert!(plan(Request::new(data, &options(json)), Job::default()).unwrap().stack > 1);
-    let [found, expected] =
-        [json, &unstacked(json)].map(|json| fit(Request::new(data, &options(json)), Job::default()).unwrap());
+    assert!(Ensemble::plan(data.into(), &options(json), Job::default()).unwrap().stack > 1);
+    let [found, expected] = [json, &unstacked(json)]
+        .map(|json| Ensemble::fit(data.into(), &options(json), 0, Job::default()).unwrap());
     assert_close(&results(&found, &data.x), &results(&expected, &data.x), ROUNDING, json);
     found
 }
@@ -58,7 +60,7 @@ fn differ(values: impl IntoIterator<Item = u64>) -> bool {
 }
 
 #[test]
-fn under_dropout_and_unequal_bags_on_any_seats() {
+fn under_dropout_and_unequal_bags_in_stacks_of_any_size() {
     for (threads, stack) in [(1, json!(2)), (1, json!("Inf")), (2, json!(3))] {
         let fitted = assert_agree(json!({"control": {"threads": threads, "stack": stack}}));
         let first_epochs = fitted.history().filter(|row| row[1] == 1.0);
@@ -67,7 +69,7 @@ fn under_dropout_and_unequal_bags_on_any_seats() {
 }
 
 #[test]
-fn for_every_optimizer_with_clipping_and_pieces() {
+fn for_every_optimizer_with_clipping_and_micro_batches() {
     for optimizer in ["adam", "adamw", "sgd"] {
         for (clip, piece_rows) in [(None, None), (None, Some(11)), (Some(0.1), None), (Some(0.1), Some(11))] {
             assert_agree(json!({
@@ -181,8 +183,52 @@ fn neither_a_trainer_nor_the_fused_engine_stacks() {
     );
 }
 
+/// What libtorch does for each further epoch, with every member in one stack.
+fn counts_per_epoch(change: Value) -> [u64; 3] {
+    let json =
+        with(&stacked(change), json!({"resample": {"type": "subsample"}, "control": {"stack": "Inf"}}));
+    let [short, long] = [2, 3].map(|epochs| {
+        // Every epoch of so slow a descent gains, and so takes a snapshot.
+        let json =
+            with(&json, json!({"epochs": epochs, "learn_rate": 1e-4, "tol": 0, "schedule": "constant"}));
+        let before = torch::counts().unwrap();
+        sample().fit(&json).unwrap();
+        let after = torch::counts().unwrap();
+        [after.operations - before.operations, after.uploads - before.uploads, after.waits - before.waits]
+    });
+    [0, 1, 2].map(|at| long[at] - short[at])
+}
+
 alone! {
-    fn a_failed_allocation_halves_the_large_pieces_alone() {
+    fn an_epoch_has_no_transfer_or_wait_within_it_and_no_operation_for_each_member() {
+        let density = json!({"network": {"type": "density", "shared": 8, "head": 4}, "pilot_variance": 1});
+        for change in [json!({"gradient_clip": 1}), density] {
+            let counts = |times: usize, batch_size: usize| {
+                counts_per_epoch(with(&change, json!({"times": times, "batch_size": batch_size})))
+            };
+            let ([operations, uploads, waits], [more_operations, more_uploads, more_waits]) = (counts(4, 41), counts(4, 5));
+            assert!(more_operations > 4 * operations, "{operations} and {more_operations}");
+            assert_eq!((waits, more_waits, more_uploads), (1, 1, uploads));
+            assert_eq!(counts(64, 5), [more_operations, uploads, 1]);
+        }
+    }
+
+    fn a_stack_uses_no_thread_for_each_member() {
+        let most_threads = |times: usize| {
+            let mut most = 0;
+            let mut look = |_| {
+                most = most.max(std::fs::read_dir("/proc/self/task").unwrap().count());
+                Verdict::Continue
+            };
+            let json = stacked(json!({"times": times, "epochs": 300, "control": {"stack": "Inf"}}));
+            let job = Job { on_progress: Some(&mut look), ..Job::default() };
+            Ensemble::fit((&sample().data()).into(), &options(&json), 0, job).unwrap();
+            most
+        };
+        assert!(most_threads(64) <= most_threads(2) + 2);
+    }
+
+    fn a_failed_allocation_halves_the_micro_batches() {
         let (rows, sample) = (6000, Sample::new(6000, 4));
         let counts = [5900, 5000, 1].map(|drawn| Vec::from_iter((0..rows).map(|row| u8::from(row < drawn))));
         let json = stacked(json!({
@@ -192,9 +238,9 @@ alone! {
         }));
         let free = sample.fit(&json).unwrap();
         let limited = within(120 << 20, || sample.fit(&json)).unwrap();
-        let pieces = |fit: &Ensemble| Vec::from_iter(fit.summary().members.iter().map(|member| member.piece_rows));
-        assert!(pieces(&free).iter().all(|&rows| rows > 3000), "{:?}", pieces(&free));
-        assert!(pieces(&limited).iter().all(|rows| (100..3000).contains(rows)), "{:?}", pieces(&limited));
+        let micro_batches = |fit: &Ensemble| Vec::from_iter(fit.summary().members.iter().map(|member| member.piece_rows));
+        assert!(micro_batches(&free).iter().all(|&rows| rows > 3000), "{:?}", micro_batches(&free));
+        assert!(micro_batches(&limited).iter().all(|rows| (100..3000).contains(rows)), "{:?}", micro_batches(&limited));
         assert_close(&results(&limited, &sample.data().x), &results(&free, &sample.data().x), ROUNDING, "halved");
     }
 

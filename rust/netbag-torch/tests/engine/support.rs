@@ -1,7 +1,7 @@
 //! What several tests need.
 
 use netbag::data::Table;
-use netbag::ensemble::{Ensemble, Output, Query, Source};
+use netbag::ensemble::{Ensemble, Output, Query, RowsAsked};
 use netbag::job::Job;
 use netbag::train::{Loss, Trainer};
 use serde_json::{Value, json};
@@ -78,7 +78,9 @@ pub fn trained(trainer: &mut Trainer, sample: &Sample, steps: usize) -> Vec<f64>
 pub fn predicted(ensemble: &Ensemble, x: &Table, query: &Value) -> Vec<f64> {
     let query: Query = netbag::config::parse(&query.to_string()).unwrap();
     let mut values = vec![0.0; x.rows() * ensemble.width(&query).unwrap()];
-    ensemble.predict(Source::New(x.into()), &query, Output::RowMajor(&mut values), Job::default()).unwrap();
+    ensemble
+        .predict(RowsAsked::New(x.into()), &query, Output::RowMajor(&mut values), Job::default())
+        .unwrap();
     values
 }
 

@@ -30,7 +30,7 @@ pub enum Precision {
 
 /// What a fit keeps of each member.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", expecting = r#"expected "members", "predictions" or a folder"#)]
 pub enum Keep {
     #[default]
     Members,
@@ -51,7 +51,7 @@ pub struct Control {
     pub precision: Precision,
     /// In bytes.
     pub memory_limit: Option<Limit>,
-    /// The most rows in one piece of a batch, for those who know better than the plan.
+    /// The most rows in one micro-batch, for those who know better than the plan.
     pub piece_rows: Option<Limit>,
     /// The most members that train as one stack on the torch engine. By default only CUDA stacks them.
     pub stack: Option<Limit>,

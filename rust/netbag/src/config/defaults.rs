@@ -20,7 +20,7 @@ pub struct Size {
 }
 
 impl Size {
-    pub(super) fn times(self) -> usize {
+    pub fn times(self) -> usize {
         (200_000 / self.rows).clamp(16, 50)
     }
 
@@ -40,7 +40,7 @@ impl Size {
         (self.rows / 64).next_power_of_two().clamp(32, 256)
     }
 
-    /// With many predictors, waves multiply the cost and add mostly noise.
+    /// With many predictors, periodic embeddings multiply the cost and add mostly noise.
     pub(super) fn numeric_embedding(self) -> usize {
         if self.predictors <= 100 { 3 } else { 0 }
     }

@@ -35,11 +35,8 @@ const SYNONYMS: [(&str, &[&str]); 21] = [
 const OF_CONTROL: [&str; 7] =
     ["threads", "engine", "device", "precision", "memory_limit", "checkpoint", "progress"];
 
-/// Rewrites serde's "unknown field `a`, expected one of `b`, `c`", if it is clear which was meant.
-pub fn for_unknown_name(message: &str) -> Option<String> {
-    let (complaint, expected) = message.rsplit_once(", expected ")?;
-    let given = complaint.strip_prefix("unknown ")?.split_once(" `")?.1.strip_suffix('`')?;
-    let known = Vec::from_iter(expected.split('`').skip(1).step_by(2));
+/// What follows the complaint about a name: which one was meant if that is clear, and otherwise all of them.
+pub fn advice(given: &str, known: &[&str]) -> String {
     let plain = |name: &str| name.to_lowercase().replace(['.', '_'], "");
     let given = String::from_iter(plain(given).chars().take(40));
 
@@ -50,6 +47,11 @@ pub fn for_unknown_name(message: &str) -> Option<String> {
     let distance = |name: &&str| strsim::osa_distance(&given, &plain(name));
     let misspelt =
         candidates.iter().copied().min_by_key(distance).filter(|name| distance(name) <= name.len() / 4);
-    let meant = synonym.map(|synonym| synonym.0).or(misspelt)?;
-    Some(format!("{complaint}: use `{meant}`{}", if known.contains(&meant) { "" } else { " in `control`" }))
+    match synonym.map(|synonym| synonym.0).or(misspelt) {
+        Some(meant) => {
+            format!(": use `{meant}`{}", if known.contains(&meant) { "" } else { " in `control`" })
+        }
+        None if known.is_empty() => ", and there are none".to_owned(),
+        None => format!(", expected one of `{}`", known.join("`, `")),
+    }
 }

@@ -2,6 +2,7 @@
 
 mod control;
 mod defaults;
+mod given;
 mod hints;
 mod limit;
 mod options;
@@ -10,6 +11,7 @@ mod settings;
 
 pub use control::{Control, EngineChoice, Keep, Precision};
 pub use defaults::Size;
+pub use given::{Given, one_or_more, parse};
 pub use limit::Limit;
-pub use options::{MOST_NESTING, Options, parse, too_deep};
-pub use settings::{Learning, Members, Settings, Stopping};
+pub use options::Options;
+pub use settings::{Learning, Settings, Stopping};

@@ -1,10 +1,8 @@
 //! The options of a fit to sequences, completed with the defaults that suit them.
 
-use super::settings::refuse;
-use super::{Keep, Limit, Members, Options, Settings, Size, defaults};
+use super::settings::{Usual, refuse};
+use super::{Keep, Learning, Limit, Options, Settings, defaults};
 use crate::Result;
-use crate::data::Inputs;
-use crate::family::Family;
 use crate::network::Block;
 use crate::resample::Resample;
 
@@ -36,29 +34,32 @@ impl Options {
             "`resample` must be a split or none for sequences, not \"{}\"",
             resample.name()
         );
-        Ok(Self {
-            network: Some(network),
-            resample: Some(resample),
-            times: self.times.or(Some(1)),
-            batch_size: self.batch_size.or(Some(Limit::of(defaults::sequences::BATCH_SIZE))),
-            inputs: Some(Inputs::Standardize),
-            ..self.clone()
-        })
+        let batch_size = self.batch_size.or(Some(Limit::of(defaults::sequences::BATCH_SIZE)));
+        Ok(Self { network: Some(network), resample: Some(resample), batch_size, ..self.clone() })
+    }
+
+    pub(super) fn sequence_learning(&self, network: Block) -> Result<Learning> {
+        let for_tables = [
+            ("family", self.family.is_some()),
+            ("quantile_levels", self.quantile_levels.is_some()),
+            ("huber_delta", self.huber_delta.is_some()),
+            ("pilot_variance", self.pilot_variance.is_some()),
+        ];
+        refuse(&for_tables, "applies to a table, not to sequences")?;
+        Ok(Learning { likelihood: None, descent: self.descent(&network)?, network })
     }
 
     /// Follows [`Self::for_sequences`].
-    pub fn sequence_settings(&self, steps_per_epoch: u64) -> Result<(Settings, Members)> {
-        use defaults::sequences as usual;
-        // The sizes of a table decide nothing that is left open here.
-        let size = Size { rows: 1, predictors: 1 };
-        let mut settings = self.settings(size, Family::Multinomial)?;
-        if self.epochs.is_none() && settings.steps.is_none() {
-            settings.epochs = usual::epochs(steps_per_epoch);
-        }
-        let last_step = settings.last_step(steps_per_epoch);
-        settings.learning.descent.warmup = self.warmup.unwrap_or(usual::warmup(last_step));
-        settings.stopping.stop_iter = self.stop_iter.unwrap_or(Limit::of(usual::stop_iter(steps_per_epoch)));
-        settings.stopping.validate_every = self.validate_every.or(usual::validate_every(steps_per_epoch));
-        Ok((settings, self.members(size)?))
+    pub fn sequence_settings(&self, steps_per_epoch: u64) -> Result<Settings> {
+        use defaults::sequences::{BATCH_SIZE, epochs, stop_iter, validate_every, warmup};
+        let usual = Usual {
+            epochs: epochs(steps_per_epoch),
+            batch_size: BATCH_SIZE,
+            stop_iter: stop_iter(steps_per_epoch),
+        };
+        let mut settings = self.with_loop(self.sequence_learning(self.network()?)?, usual)?;
+        settings.learning.descent.warmup = self.warmup.unwrap_or(warmup(settings.last_step(steps_per_epoch)));
+        settings.stopping.validate_every = self.validate_every.or(validate_every(steps_per_epoch));
+        Ok(settings)
     }
 }

@@ -1,8 +1,7 @@
 //! Options checked and completed. An option that would change nothing is refused, not ignored.
 
-use std::ops::Range;
-
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Limit, Options, Size, defaults};
 use crate::Result;
@@ -14,14 +13,15 @@ use crate::resample::Resample;
 
 const MOST_MEMBERS: usize = 100_000;
 const MOST_EPOCHS: usize = 100_000_000;
-const MOST_WAVES: usize = 256;
+const MOST_PERIODIC_FEATURES: usize = 256;
 const MOST_QUANTILE_LEVELS: usize = 1000;
 
 /// How one network learns from a batch: all that a trainer needs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Learning {
     pub network: Block,
-    pub likelihood: Likelihood,
+    /// None for sequences, as are the settings of inputs.
+    pub likelihood: Option<Likelihood>,
     pub descent: Descent,
 }
 
@@ -37,8 +37,8 @@ pub struct Stopping {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub learning: Learning,
-    pub inputs: Inputs,
-    pub numeric_embedding: usize,
+    pub inputs: Option<Inputs>,
+    pub numeric_embedding: Option<usize>,
     pub schedule: Schedule,
     pub epochs: usize,
     pub steps: Option<Limit>,
@@ -53,28 +53,82 @@ impl Settings {
         most.min((self.epochs as u64).saturating_mul(steps_per_epoch))
     }
 
+    /// The same, as options with nothing left out.
+    fn as_options(&self) -> Options {
+        let Learning { network, likelihood, descent } = self.learning.clone();
+        let (hidden_units, activation, dropout) = match network.clone() {
+            Block::Mlp { hidden_units, activation, dropout } => (hidden_units, activation, dropout),
+            _ => Default::default(),
+        };
+        Options {
+            network: Some(network),
+            hidden_units,
+            activation,
+            dropout,
+            inputs: self.inputs,
+            numeric_embedding: self.numeric_embedding,
+            family: likelihood.as_ref().map(|likelihood| likelihood.family),
+            huber_delta: likelihood.as_ref().map(|likelihood| likelihood.huber_delta),
+            quantile_levels: likelihood.map(|likelihood| likelihood.quantile_levels),
+            optimizer: Some(descent.optimizer),
+            learn_rate: Some(descent.learn_rate),
+            momentum: Some(descent.momentum),
+            beta2: Some(descent.beta2),
+            penalty: Some(descent.penalty),
+            gradient_clip: descent.gradient_clip,
+            warmup: Some(descent.warmup),
+            schedule: Some(self.schedule),
+            epochs: Some(self.epochs),
+            steps: self.steps.or(Some(Limit::INFINITE)),
+            batch_size: Some(self.batch_size),
+            stop_iter: Some(self.stopping.stop_iter),
+            tol: Some(self.stopping.tol),
+            validate_every: self.stopping.validate_every,
+            ..Options::default()
+        }
+    }
+
     /// In words, an option that sets `other` apart, if any does.
     pub fn difference(&self, other: &Self) -> Option<String> {
-        // Other options take their defaults from it.
-        if self.steps != other.steps {
-            return Some("options (`steps`)".to_owned());
-        }
-        let fields = |settings: &Self| serde_json::to_value(settings).expect("settings have only text keys");
-        (self != other)
-            .then(|| format!("options (`{}`)", first_difference(&fields(self), &fields(other), "")))
+        self.conflict(&other.as_options()).or_else(|| other.conflict(&self.as_options()))
+    }
+
+    /// In words, an option that is given, and is not as it is here. Those that settings do not hold are passed over.
+    pub fn conflict(&self, given: &Options) -> Option<String> {
+        let (times, first_member, seed, resample, pilot_variance, control) = Default::default();
+        let mut given =
+            Options { times, first_member, seed, resample, pilot_variance, control, ..given.clone() };
+        given.quantile_levels.iter_mut().for_each(|levels| levels.sort_by(f64::total_cmp));
+        let [given, ours] = [given, self.as_options()]
+            .map(|options| serde_json::to_value(options).expect("options have text keys"));
+        // Other options take their defaults from these.
+        let mut keys =
+            ["steps", "optimizer"].into_iter().chain(given.as_object()?.keys().map(String::as_str));
+        keys.find_map(|key| conflicting_key(&given[key], &ours[key], key))
+            .map(|key| format!("options (`{key}`)"))
     }
 }
 
-/// The innermost key at which two unequal JSON values differ.
-fn first_difference<'a>(ours: &'a serde_json::Value, theirs: &serde_json::Value, key: &'a str) -> &'a str {
-    let comparable = ours.as_object().filter(|_| ours.get("type") == theirs.get("type"));
-    let differing =
-        comparable.and_then(|fields| fields.iter().find(|(key, value)| theirs.get(key) != Some(value)));
-    differing.map_or(key, |(key, value)| first_difference(value, &theirs[key], key))
+/// The innermost key at which `given` has a value other than `ours`. Null is no value.
+fn conflicting_key<'a>(given: &'a Value, ours: &Value, key: &'a str) -> Option<&'a str> {
+    match (given, ours) {
+        (Value::Null, _) => None,
+        (Value::Object(fields), _) if given.get("type") == ours.get("type") => {
+            fields.iter().find_map(|(key, value)| conflicting_key(value, &ours[key], key))
+        }
+        (Value::Array(given), Value::Array(ours)) if given.len() == ours.len() => {
+            given.iter().zip(ours).find_map(|(given, ours)| conflicting_key(given, ours, key))
+        }
+        _ => (given != ours).then_some(key),
+    }
 }
 
-/// The indices of the members to fit, from 0.
-pub type Members = Range<u64>;
+/// The defaults that depend on the data.
+pub(super) struct Usual {
+    pub epochs: usize,
+    pub batch_size: usize,
+    pub stop_iter: usize,
+}
 
 /// Fails, naming the option, unless `holds`.
 fn require(name: &str, value: f64, holds: bool, range: &str) -> Result<f64> {
@@ -92,8 +146,9 @@ impl Options {
         self.resample.as_ref().unwrap_or(&Resample::Reweighted {})
     }
 
-    pub fn members(&self, size: Size) -> Result<Members> {
-        let first = self.first_member.unwrap_or(1);
+    /// The index of the first member to fit, from 0, and how many there are. The arguments are their defaults.
+    pub fn members(&self, first: u64, times: usize) -> Result<(u64, usize)> {
+        let first = self.first_member.unwrap_or(first + 1);
         ensure!(
             (1..=u64::from(u32::MAX)).contains(&first),
             Option,
@@ -101,12 +156,12 @@ impl Options {
             u32::MAX
         );
         let given = self.resample().members().map(|members| members.saturating_sub(first as usize - 1));
-        let times = self.times.or(given).unwrap_or_else(|| size.times());
+        let times = self.times.or(given).unwrap_or(times);
         Self::check_times(times)?;
         if let Some(given) = given.filter(|&given| given < times) {
             bail!(Option, "`times` is {times}, but `resample.counts` has only {given} members");
         }
-        Ok(first - 1..first - 1 + times as u64)
+        Ok((first - 1, times))
     }
 
     pub fn check_times(times: usize) -> Result<()> {
@@ -129,7 +184,7 @@ impl Options {
     }
 
     /// The settings of an ensemble. `inferred` is the family that the outcome suggests.
-    pub fn settings(&self, size: Size, inferred: Family) -> Result<Settings> {
+    pub fn table_settings(&self, size: Size, inferred: Family) -> Result<Settings> {
         self.resample().check()?;
         // Clipping would bend a linear model.
         let is_linear = self.network()?.is_linear() && self.numeric_embedding.is_none_or(|size| size == 0);
@@ -137,7 +192,7 @@ impl Options {
         let learning = self.learning(inferred, inputs)?;
         let embeds = inputs == Inputs::Auto;
         refuse(
-            &[("numeric_embedding", !embeds && self.numeric_embedding.is_some_and(|waves| waves > 0))],
+            &[("numeric_embedding", !embeds && self.numeric_embedding.is_some_and(|size| size > 0))],
             "needs `inputs` to be \"auto\"",
         )?;
         let is_deep_mlp = learning.network.is_deep_mlp();
@@ -147,42 +202,37 @@ impl Options {
             0
         });
         ensure!(
-            numeric_embedding <= MOST_WAVES,
+            numeric_embedding <= MOST_PERIODIC_FEATURES,
             Option,
-            "`numeric_embedding` must be at most {MOST_WAVES}, not {numeric_embedding}"
+            "`numeric_embedding` must be at most {MOST_PERIODIC_FEATURES}, not {numeric_embedding}"
         );
+        let usual =
+            Usual { epochs: size.epochs(), batch_size: size.batch_size(), stop_iter: size.stop_iter() };
+        Ok(Settings {
+            inputs: Some(inputs),
+            numeric_embedding: Some(numeric_embedding),
+            ..self.with_loop(learning, usual)?
+        })
+    }
+
+    /// Adds what the training loop needs, whatever it learns from.
+    pub(super) fn with_loop(&self, learning: Learning, usual: Usual) -> Result<Settings> {
         let steps = self.steps.filter(|&steps| steps != Limit::INFINITE);
-        let epochs = self.epochs.unwrap_or_else(|| if steps.is_some() { MOST_EPOCHS } else { size.epochs() });
+        let epochs = self.epochs.unwrap_or(if steps.is_some() { MOST_EPOCHS } else { usual.epochs });
         ensure!(
             (1..=MOST_EPOCHS).contains(&epochs),
             Option,
             "`epochs` must be from 1 to {MOST_EPOCHS}, not {epochs}"
         );
-        let is_density = matches!(learning.network, Block::Density { .. });
-        refuse(
-            &[("pilot_variance", self.pilot_variance.is_some() && !is_density)],
-            "applies only to a density network",
-        )?;
-        ensure!(
-            self.pilot_variance.is_none_or(|variance| variance > 0.0),
-            Option,
-            "`pilot_variance` must be above 0"
-        );
-        ensure!(
-            !is_density || self.resample().validates(),
-            Option,
-            "a density network needs a `resample` that leaves rows out"
-        );
-        let schedule = self.schedule.unwrap_or(defaults::of(learning.descent.optimizer).schedule);
         Ok(Settings {
+            schedule: self.schedule.unwrap_or(defaults::of(learning.descent.optimizer).schedule),
             learning,
-            inputs,
-            numeric_embedding,
-            schedule,
+            inputs: None,
+            numeric_embedding: None,
             epochs,
             steps,
-            batch_size: self.batch_size.unwrap_or_else(|| Limit::of(size.batch_size())),
-            stopping: self.stopping(size)?,
+            batch_size: self.batch_size.unwrap_or(Limit::of(usual.batch_size)),
+            stopping: self.stopping(usual.stop_iter)?,
         })
     }
 
@@ -213,20 +263,11 @@ impl Options {
     fn learning(&self, inferred: Family, inputs: Inputs) -> Result<Learning> {
         self.control.check()?;
         let network = self.network_on(inputs)?;
-        let reads_sequences = network.reads_sequences();
-        refuse(
-            &[("family", reads_sequences && self.family.is_some())],
-            "applies to a table, not to sequences",
-        )?;
-        let inferred = if reads_sequences { Family::Multinomial } else { inferred };
-        let is_density = matches!(network, Block::Density { .. });
-        let family = self.family.unwrap_or(if is_density { Family::Heteroscedastic } else { inferred });
-        ensure!(
-            !is_density || family == Family::Heteroscedastic,
-            Option,
-            "`family` must be \"heteroscedastic\" for a density network"
-        );
-        Ok(Learning { likelihood: self.likelihood(family)?, descent: self.descent(&network)?, network })
+        if network.reads_sequences() {
+            return self.sequence_learning(network);
+        }
+        let family = self.family.unwrap_or(inferred);
+        Ok(Learning { likelihood: Some(self.likelihood(family)?), descent: self.descent(&network)?, network })
     }
 
     /// The network, with the defaults for plain inputs written in.
@@ -280,7 +321,7 @@ impl Options {
         })
     }
 
-    fn descent(&self, network: &Block) -> Result<Descent> {
+    pub(super) fn descent(&self, network: &Block) -> Result<Descent> {
         let optimizer = self.optimizer.unwrap_or(defaults::OPTIMIZER);
         refuse(
             &[("beta2", self.beta2.is_some() && optimizer == Optimizer::Sgd)],
@@ -309,7 +350,7 @@ impl Options {
         })
     }
 
-    fn stopping(&self, size: Size) -> Result<Stopping> {
+    fn stopping(&self, usual_stop_iter: usize) -> Result<Stopping> {
         let never = self.stop_iter == Some(Limit::INFINITE);
         if !self.resample().validates() {
             let given = [
@@ -325,7 +366,7 @@ impl Options {
         )?;
         let tol = self.tol.unwrap_or(defaults::TOL);
         Ok(Stopping {
-            stop_iter: self.stop_iter.unwrap_or_else(|| Limit::of(size.stop_iter())),
+            stop_iter: self.stop_iter.unwrap_or(Limit::of(usual_stop_iter)),
             tol: require("tol", tol, tol >= 0.0, "at least 0")?,
             validate_every: self.validate_every,
         })

@@ -71,11 +71,11 @@ impl Batch {
     }
 }
 
-/// Rows that can be loaded a piece at a time.
+/// Rows that can be loaded a micro-batch at a time.
 pub trait Rows {
     fn count(&self) -> usize;
 
-    /// Whether these are the rows of the runner's last pass. If they were one piece, they are not loaded again.
+    /// Whether these are the rows of the runner's last pass. If they were one micro-batch, they are not loaded again.
     fn repeats_last_pass(&self) -> bool {
         false
     }

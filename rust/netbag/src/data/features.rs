@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::matching::Levels;
 use super::{Batch, Column, Encoding, Predictor, Rows, Schema, Table, Values, level_code};
 use crate::Result;
-use crate::job::Crew;
+use crate::job::Workers;
 use crate::memory::{Buffer, try_collect};
 use crate::processor::vectorized;
 
@@ -19,7 +19,7 @@ const MOST_BLOCK_ROWS: usize = 256;
 const COLUMNS_AHEAD: usize = 4;
 
 /// The host's column for one predictor.
-struct Source<'a> {
+struct HostColumn<'a> {
     values: Values<'a>,
     /// For a factor, what each of the host's codes stands for.
     codes: Vec<Code<'a>>,
@@ -36,19 +36,19 @@ struct Code<'a> {
 /// A table whose columns have been matched to a schema's predictors.
 pub struct Matched<'a> {
     schema: &'a Schema,
-    sources: Vec<Source<'a>>,
+    sources: Vec<HostColumn<'a>>,
 }
 
 impl Schema {
     /// With `takes_codes`, a factor may come without levels, coded by those of training.
     pub fn match_table<'a>(&'a self, table: &'a Table, takes_codes: bool) -> Result<Matched<'a>> {
         let pairs = self.predictors().iter().zip(self.columns_for(table.columns())?);
-        let sources = pairs.map(|(predictor, column)| Source::new(predictor, column, takes_codes));
+        let sources = pairs.map(|(predictor, column)| HostColumn::new(predictor, column, takes_codes));
         Ok(Matched { schema: self, sources: try_collect(sources)? })
     }
 }
 
-impl<'a> Source<'a> {
+impl<'a> HostColumn<'a> {
     #[inline(always)]
     fn new(predictor: &'a Predictor, column: &Column<'a>, takes_codes: bool) -> Result<Self> {
         match (&predictor.levels, column.levels) {
@@ -107,10 +107,10 @@ impl Matched<'_> {
         &self,
         count: usize,
         row_at: impl Fn(usize) -> usize + Sync,
-        crew: &Crew,
+        workers: &Workers,
     ) -> Result<Features> {
         let mut features = Features::default();
-        self.encode_into(&mut features, count, row_at, crew)?;
+        self.encode_into(&mut features, count, row_at, workers)?;
         Ok(features)
     }
 
@@ -120,7 +120,7 @@ impl Matched<'_> {
         features: &mut Features,
         count: usize,
         row_at: impl Fn(usize) -> usize + Sync,
-        crew: &Crew,
+        workers: &Workers,
     ) -> Result<()> {
         let width = self.schema.cells();
         let stride = width.max(1);
@@ -129,7 +129,7 @@ impl Matched<'_> {
         }
         (features.width, features.rows) = (width, count);
         let block_rows = (BLOCK_CELLS / stride).clamp(LEAST_BLOCK_ROWS, MOST_BLOCK_ROWS);
-        crew.each(
+        workers.each(
             features.cells[..count * stride].chunks_mut(block_rows * stride).enumerate(),
             |(block, cells)| {
                 let rows = &mut [0; MOST_BLOCK_ROWS][..cells.len() / stride];
@@ -170,7 +170,7 @@ impl Matched<'_> {
 
     /// One sentence, if encoding met levels that training did not have.
     pub fn warnings(&self) -> Vec<String> {
-        let unseen = |(source, predictor): (&Source, &Predictor)| {
+        let unseen = |(source, predictor): (&HostColumn, &Predictor)| {
             let unseen = source.codes.iter().filter(|code| code.met_unseen.load(Relaxed));
             let labels: Vec<_> = unseen.map(|code| format!("\"{}\"", code.label)).collect();
             (!labels.is_empty())

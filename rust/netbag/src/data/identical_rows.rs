@@ -4,7 +4,7 @@
 //! woman who survived, and training on those who died, misleads just as much. `docs/statistics.md` gives the rule.
 
 use super::{Column, Dataset, Values};
-use crate::job::Crew;
+use crate::job::Workers;
 use crate::rng::subkey;
 use crate::{Result, memory};
 
@@ -91,21 +91,21 @@ pub fn may_have_identical_rows(data: &Dataset, rows: &[u32]) -> Result<bool> {
 
 impl IdenticalRows {
     /// `rows` are the usable rows, and `weights` theirs as the host gave them.
-    pub fn find(data: &Dataset, rows: &[u32], weights: &[f64], crew: &Crew) -> Result<Self> {
+    pub fn find(data: &Dataset, rows: &[u32], weights: &[f64], workers: &Workers) -> Result<Self> {
         let (outcome, other_outcomes) = data.y.columns().split_last().expect("a table has a column");
         let offset = data.offset.map(Column::unnamed);
         let predictors = memory::collect(data.x.columns().iter().chain(other_outcomes).chain(&offset))?;
-        let mut found = Self::group(&predictors, outcome.values, rows, crew)?;
+        let mut found = Self::group(&predictors, outcome.values, rows, workers)?;
         found.count_individuals(weights);
         if found.sets.iter().any(|set| set.individuals > 1.0) {
-            found.mark_copies(&predictors, outcome, crew)?;
+            found.mark_copies(&predictors, outcome, workers)?;
         }
         Ok(found)
     }
 
-    fn group(predictors: &[&Column], outcome: Values, rows: &[u32], crew: &Crew) -> Result<Self> {
+    fn group(predictors: &[&Column], outcome: Values, rows: &[u32], workers: &Workers) -> Result<Self> {
         let mut cells = memory::collect((0..rows.len() as u32).map(|at| (0u64, at)))?;
-        crew.each(cells.chunks_mut(BLOCK_ROWS).zip(rows.chunks(BLOCK_ROWS)), |(cells, rows)| {
+        workers.each(cells.chunks_mut(BLOCK_ROWS).zip(rows.chunks(BLOCK_ROWS)), |(cells, rows)| {
             for column in predictors {
                 for ((cell, _), &row) in cells.iter_mut().zip(rows) {
                     *cell = subkey(*cell, bits(column.values.get(row as usize)));
@@ -152,10 +152,10 @@ impl IdenticalRows {
     }
 
     /// Repeats are copies unless the set's own cell, its size, or the table as a whole shows them to be chance.
-    fn mark_copies(&mut self, predictors: &[&Column], outcome: &Column, crew: &Crew) -> Result<()> {
+    fn mark_copies(&mut self, predictors: &[&Column], outcome: &Column, workers: &Workers) -> Result<()> {
         let mut evidence = self.evidence_of_outcomes(outcome)?;
         let mixed_sets = evidence.iter().filter(|set| set.is_chance).count();
-        self.weigh_predictors(predictors, &mut evidence, crew)?;
+        self.weigh_predictors(predictors, &mut evidence, workers)?;
 
         let open = || self.sets.iter().zip(&evidence).filter(|(_, evidence)| !evidence.is_chance);
         let repeated = open().filter(|(set, _)| set.individuals > 1.0).count();
@@ -209,13 +209,18 @@ impl IdenticalRows {
     }
 
     /// For the sets that are alone in their cells, takes the predictors to be independent.
-    fn weigh_predictors(&self, predictors: &[&Column], evidence: &mut [Evidence], crew: &Crew) -> Result<()> {
+    fn weigh_predictors(
+        &self,
+        predictors: &[&Column],
+        evidence: &mut [Evidence],
+        workers: &Workers,
+    ) -> Result<()> {
         let least_rows = POINT_MASS.0.max((POINT_MASS.1 * self.set_of.len() as f64) as usize);
         let is_point_mass = |set: &Set, evidence: &Evidence| {
             set.rows >= least_rows && evidence.own_values <= POINT_MASS_OWN_VALUES
         };
         for column in predictors {
-            crew.monitor.check()?;
+            workers.monitor.check()?;
             let expected: f64 = evidence.iter().filter(|set| !set.is_mixed).map(|set| set.repeats).sum();
             let has_point_mass =
                 self.sets.iter().zip(&*evidence).any(|(set, found)| is_point_mass(set, found));

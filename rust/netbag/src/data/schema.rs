@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Table, Usable};
-use crate::job::Crew;
+use super::{MOST_COLUMNS, Table, Usable};
+use crate::job::Workers;
 use crate::rng::{MemberId, Purpose};
 use crate::{Result, memory};
 
@@ -55,6 +55,8 @@ pub struct Predictor {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Described {
     inputs: Inputs,
+    /// Scaled values are clipped softly to within this.
+    clip: Option<f64>,
     named: bool,
     predictors: Vec<Predictor>,
 }
@@ -66,6 +68,14 @@ pub(super) struct Place {
     pub marker: Option<usize>,
     /// A factor's inputs.
     pub indicators: Range<usize>,
+}
+
+/// Where an input comes from in a row of cells, for an engine that expands the rows itself.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InputSource {
+    pub cell: usize,
+    /// For an indicator: the code at which it is 1, and its value where the code is missing.
+    pub level: Option<(usize, f32)>,
 }
 
 /// The predictors of a model. Inputs are ordered: numeric values, missing markers, factor indicators.
@@ -121,28 +131,35 @@ impl TryFrom<Described> for Schema {
 }
 
 impl Schema {
-    pub fn learn(table: &Table, usable: &Usable, inputs: Inputs, crew: &Crew) -> Result<Self> {
+    pub fn learn(table: &Table, usable: &Usable, inputs: Inputs, workers: &Workers) -> Result<Self> {
         let names = table.names("x")?;
         let mut predictors =
             memory::collect(names.into_iter().map(|name| Predictor { name, ..Predictor::default() }))?;
         let sample = memory::collect(
             MemberId::default().stream(Purpose::Sample, 0).sample(0..usable.rows.len(), QUARTILE_ROWS),
         )?;
-        crew.each(predictors.iter_mut().zip(table.columns()), |(predictor, column)| match column.levels {
-            Some(levels) => predictor.learn_factor(column, levels, usable),
-            None => predictor.learn_numeric(column, usable, (inputs == Inputs::Auto).then_some(&sample)),
+        workers.each(predictors.iter_mut().zip(table.columns()), |(predictor, column)| {
+            match column.levels {
+                Some(levels) => predictor.learn_factor(column, levels, usable),
+                None => predictor.learn_numeric(column, usable, (inputs == Inputs::Auto).then_some(&sample)),
+            }
         })?;
         let named = table.columns().iter().all(|column| column.name.is_some());
-        Described { inputs, named, predictors }.try_into()
+        Described { inputs, clip: (inputs == Inputs::Auto).then_some(CLIP), named, predictors }.try_into()
     }
 
     /// Numeric predictors `x1`, `x2`, ... that reach the network unchanged.
     pub fn unscaled(features: usize) -> Result<Self> {
+        ensure!(
+            (1..=MOST_COLUMNS).contains(&features),
+            Argument,
+            "`features` must be from 1 to {MOST_COLUMNS}, not {features}"
+        );
         let encoding = Encoding::Numeric { centre: 0.0, scale: 1.0 };
         let predictor =
             |at| Predictor { name: format!("x{at}"), encoding: encoding.clone(), ..Predictor::default() };
         let predictors = memory::collect((1..=features).map(predictor))?;
-        Described { inputs: Inputs::Standardize, named: false, predictors }.try_into()
+        Described { inputs: Inputs::Standardize, clip: None, named: false, predictors }.try_into()
     }
 
     pub fn predictors(&self) -> &[Predictor] {
@@ -218,13 +235,26 @@ impl Schema {
                 let scaled = ((*value - centre) / scale).clamp(-FARTHEST, FARTHEST);
                 *value = if value.is_nan() { 0.0 } else { scaled };
             }
-            if self.described.inputs == Inputs::Auto {
+            if let Some(clip) = self.described.clip {
                 for value in &mut *values {
-                    *value = (*value as f32 / (1.0 + (*value * *value / (CLIP * CLIP)) as f32).sqrt()).into();
+                    *value = (*value as f32 / (1.0 + (*value * *value / (clip * clip)) as f32).sqrt()).into();
                 }
             }
         }
         values.iter().enumerate().for_each(|(row, &value)| cells[row * stride + cell] = value as f32);
+    }
+
+    /// What [`Self::expand`] does, as data.
+    pub fn input_sources(&self) -> Vec<InputSource> {
+        let mut sources = Vec::from_iter((0..self.plain_cells).map(|cell| InputSource { cell, level: None }));
+        for (cell, &predictor) in (self.plain_cells..).zip(&self.factors) {
+            if let Encoding::Factor { shares, .. } = &self.described.predictors[predictor].encoding {
+                sources.extend(
+                    shares.iter().copied().enumerate().map(|level| InputSource { cell, level: Some(level) }),
+                );
+            }
+        }
+        sources
     }
 
     /// Turns a row of cells into a row of inputs.

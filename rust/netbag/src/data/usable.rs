@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 
 use super::identical_rows::{IdenticalRows, may_have_identical_rows};
 use super::{Dataset, Values};
-use crate::job::Crew;
+use crate::job::Workers;
 use crate::{Result, memory, stats};
 
 /// Counts become at most about this many rows, or this many for each row of the table if that is more. Past
@@ -65,13 +65,18 @@ impl Usable {
     /// One row for each individual, or None if that is what these rows are. Copies are merged, and with
     /// `expands_counts`, a row whose weight counts separate individuals is repeated. So a table with whole weights
     /// and the expanded table come to the same rows.
-    pub fn individuals(&self, data: &Dataset, expands_counts: bool, crew: &Crew) -> Result<Option<Self>> {
+    pub fn individuals(
+        &self,
+        data: &Dataset,
+        expands_counts: bool,
+        workers: &Workers,
+    ) -> Result<Option<Self>> {
         if data.weights.is_none() && !may_have_identical_rows(data, &self.rows)? {
             return Ok(None);
         }
         let weights = memory::try_collect(self.rows.iter().map(|&row| data.weight(row as usize)))?;
         let IdenticalRows { sets, set_of, unit_weight } =
-            IdenticalRows::find(data, &self.rows, &weights, crew)?;
+            IdenticalRows::find(data, &self.rows, &weights, workers)?;
         let set = |at: usize| &sets[set_of[at] as usize];
         let positions = 0..self.rows.len();
 

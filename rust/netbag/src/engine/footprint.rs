@@ -28,8 +28,8 @@ pub struct Footprint {
     /// For each node of the graph.
     pub forward: Vec<NodeBytes>,
     pub backward: Vec<NodeBytes>,
-    /// The rows in a piece beyond which the engine gains nothing.
+    /// The rows in a micro-batch beyond which the engine gains nothing.
     pub best_piece_rows: usize,
-    /// The fewest rows that a piece can have. Others are multiples of it.
+    /// The fewest rows that a micro-batch can have. Others are multiples of it.
     pub least_piece_rows: usize,
 }

@@ -3,6 +3,8 @@
 mod footprint;
 pub mod fused;
 pub mod sequences;
+mod span;
+pub mod stack;
 pub mod torch;
 
 use std::sync::Arc;
@@ -10,6 +12,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use footprint::{Footprint, NodeBytes};
+pub use span::{Span, SpanMut};
+
+pub use crate::kernels::Noise;
 
 use crate::Result;
 use crate::config::{Control, EngineChoice, Precision};
@@ -18,7 +23,7 @@ use crate::error::name_of;
 use crate::network::{Graph, Node, Op};
 use crate::optim::{Optimizer, Update};
 
-/// Every piece of a batch but the last is a multiple of this many rows. Gradients are summed tile
+/// Every micro-batch but the last is a multiple of this many rows. Gradients are summed tile
 /// by tile in order, so the fused engine's bits do not depend on where a batch is split.
 pub const TILE_ROWS: usize = 32;
 
@@ -44,9 +49,6 @@ pub struct Spec {
     pub recompute: bool,
     /// The members that the torch engine computes as one. A footprint is that of each.
     pub stack: usize,
-    /// The model's place among them.
-    #[serde(skip)]
-    pub seat: Option<torch::Seat>,
 }
 
 /// A vector of the engine's with one number for each parameter.
@@ -61,12 +63,22 @@ pub enum Slot {
     Snapshot,
 }
 
-/// Fixes the dropout masks of a piece: a row's mask depends on its place in the whole batch.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-pub struct Noise {
-    pub key: u64,
-    pub first_row: u64,
+impl Slot {
+    /// The slots that hold a learner's state, with their names in a file.
+    pub fn named(
+        optimizer: Optimizer,
+        gradient: bool,
+        snapshot: bool,
+    ) -> impl Iterator<Item = (Self, &'static str)> {
+        let all = [
+            (true, Self::Weights, "weights"),
+            (true, Self::FirstMoment, "first_moment"),
+            (optimizer.moments() == 2, Self::SecondMoment, "second_moment"),
+            (gradient, Self::Gradient, "gradient"),
+            (snapshot, Self::Snapshot, "snapshot"),
+        ];
+        all.into_iter().filter(|slot| slot.0).map(|(_, slot, name)| (slot, name))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -101,7 +113,7 @@ pub trait Model: Send {
     ) -> Result<()>;
 
     /// Runs a network over sequences, loss and backward pass included, since its outputs are too many to hand over.
-    fn sequences(&mut self, _: &sequences::Piece, _: sequences::Outputs) -> Result<()> {
+    fn sequences(&mut self, _: &sequences::MicroBatch, _: sequences::Outputs) -> Result<()> {
         bail!(Internal, "this engine cannot run sequences")
     }
 
@@ -152,12 +164,16 @@ impl Spec {
             threads: 1,
             recompute: false,
             stack: 1,
-            seat: None,
         })
     }
 
     pub fn is_on_cpu(&self) -> bool {
         self.device == "cpu"
+    }
+
+    /// Whether a table's members go through a [`stack::Stack`], which holds the data and computes the loss itself.
+    pub fn is_stacked(&self) -> bool {
+        self.stack > 1 || !self.is_on_cpu()
     }
 
     /// The precision of a dense layer's product. A narrow layer, as the output usually is, has little to

@@ -1,14 +1,13 @@
-//! A piece of a batch of sequences, as it crosses to the torch engine.
+//! A micro-batch of sequences, as it crosses to the torch engine.
 
-use std::marker::PhantomData;
 use std::sync::atomic::AtomicU8;
 
-use super::Noise;
+use super::{Noise, Span, SpanMut};
 
 /// Stands in `targets` past the end of a row.
 pub const PADDING: i64 = -1;
 
-/// The positions whose log odds the output stage holds at once.
+/// The positions whose logits the output stage holds at once.
 pub fn output_chunk(tokens: usize) -> usize {
     ((1 << 21) / tokens).clamp(1, 1024)
 }
@@ -30,7 +29,7 @@ pub enum Task {
 
 /// Rows are padded on the right to the longest. What is past a row's length changes no result.
 #[repr(C)]
-pub struct Piece<'a> {
+pub struct MicroBatch<'a> {
     pub task: Task,
     pub source_lengths: Span<'a, i64>,
     pub source_ids: Span<'a, i64>,
@@ -57,34 +56,4 @@ pub struct Outputs<'a> {
     pub state: SpanMut<'a, f32>,
     /// What the task gives.
     pub results: SpanMut<'a, f32>,
-}
-
-/// A slice with a layout that two libraries can agree on.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Span<'a, T>(*const T, usize, PhantomData<&'a [T]>);
-
-#[repr(C)]
-pub struct SpanMut<'a, T>(*mut T, usize, PhantomData<&'a mut [T]>);
-
-impl<'a, T> Span<'a, T> {
-    pub fn of(slice: &'a [T]) -> Self {
-        Self(slice.as_ptr(), slice.len(), PhantomData)
-    }
-
-    pub fn get(&self) -> &'a [T] {
-        // SAFETY: the parts came from a slice that is still borrowed.
-        unsafe { std::slice::from_raw_parts(self.0, self.1) }
-    }
-}
-
-impl<'a, T> SpanMut<'a, T> {
-    pub fn of(slice: &'a mut [T]) -> Self {
-        Self(slice.as_mut_ptr(), slice.len(), PhantomData)
-    }
-
-    pub fn get(&mut self) -> &mut [T] {
-        // SAFETY: the parts came from a slice that is still borrowed, by this alone.
-        unsafe { std::slice::from_raw_parts_mut(self.0, self.1) }
-    }
 }

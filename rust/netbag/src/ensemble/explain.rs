@@ -7,7 +7,7 @@ use super::Ensemble;
 use crate::Result;
 use crate::config::Control;
 use crate::data::{Batch, Features, Rows, Schema};
-use crate::job::Crew;
+use crate::job::Workers;
 use crate::network::Graph;
 use crate::train::{Member, Runner};
 
@@ -67,13 +67,13 @@ impl Ensemble {
         mut held: usize,
         control: &Control,
     ) -> Result<Vec<Vec<Runner>>> {
-        let (mut plans, mut workers) = (Vec::new(), self.members.len());
+        let (mut plans, mut tasks) = (Vec::new(), self.members.len());
         for &graph in graphs {
-            let plan = self.prediction_plan(graph.clone(), rows, workers, held, control)?;
-            (workers, held) = (plan.workers, plan.peak_bytes);
+            let plan = self.prediction_plan(graph.clone(), rows, tasks, held, control)?;
+            (tasks, held) = (plan.workers, plan.peak_bytes);
             plans.push(plan);
         }
-        (0..workers)
+        (0..tasks)
             .map(|_| plans.iter().map(|plan| Runner::new(&plan.spec, plan.piece_rows)).collect())
             .collect()
     }
@@ -84,14 +84,14 @@ impl Ensemble {
         width: usize,
         runners: &mut [Vec<Runner>],
         control: &Control,
-        crew: &Crew,
+        workers: &Workers,
         work: impl Fn(&mut [Runner], &Member, &[f32], &mut [f64]) -> Result<()> + Sync,
     ) -> Result<Vec<f64>> {
         let mut results = crate::memory::filled(self.members.len().saturating_mul(width), 0.0)?;
         let tasks = self.members.iter().zip(results.chunks_mut(width.max(1)));
-        crew.deal(runners, tasks, |runners, (member, results)| {
+        workers.deal(runners, tasks, |runners, (member, results)| {
             work(runners, member, &self.weights(member, control)?, results)?;
-            crew.monitor.advance(1);
+            workers.monitor.advance(1);
             Ok(())
         })?;
         Ok(results)

@@ -3,12 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::Ensemble;
-use super::tally::most_likely;
+use super::aggregate::most_likely;
+use crate::family::Scoring;
 use crate::train::Member;
 use crate::{Result, memory, stats};
-
-/// Squared residuals are floored at this share of their mean before their logarithm is taken.
-const RESIDUAL_FLOOR: f64 = 1e-4;
 
 /// Out-of-bag errors, weighted by the case weights. With several outcomes, each is the mean over them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,18 +26,19 @@ pub struct Metrics {
 
 /// A row with an out-of-bag result.
 #[derive(Clone, Copy)]
-struct Scored<'a> {
-    means: &'a [f64],
-    observed: &'a [f64],
-    weight: f64,
+pub struct Scored<'a> {
+    pub means: &'a [f64],
+    pub observed: &'a [f64],
+    pub weight: f64,
 }
 
 impl Ensemble {
     /// Hands `add` each of a member's out-of-bag rows, as a position among the usable rows, with its readout.
     pub(super) fn each_out_of_bag(&self, member: &Member, mut add: impl FnMut(usize, &[f64])) {
-        let mut unscaled = vec![0.0; self.readout.width()];
-        for (&row, readout) in member.oob_rows.iter().zip(member.oob.chunks_exact(self.readout.width())) {
-            self.readout.unscale(readout, &mut unscaled);
+        let mut unscaled = vec![0.0; self.data.readout.width()];
+        for (&row, readout) in member.oob_rows.iter().zip(member.oob.chunks_exact(self.data.readout.width()))
+        {
+            self.data.readout.unscale(readout, &mut unscaled);
             add(row as usize, &unscaled);
         }
     }
@@ -54,9 +53,9 @@ impl Ensemble {
 
     fn scored<'a>(&'a self, means: &'a [f64]) -> impl Iterator<Item = Scored<'a>> + Clone {
         let rows = means
-            .chunks_exact(self.readout.width() + 1)
-            .zip(self.training.observed.chunks_exact(self.outcome().names.len()));
-        let rows = rows.zip(self.training.weights.iter()).map(|((means, observed), &weight)| Scored {
+            .chunks_exact(self.data.readout.width() + 1)
+            .zip(self.data.training.observed.chunks_exact(self.outcome().names.len()));
+        let rows = rows.zip(self.data.training.weights.iter()).map(|((means, observed), &weight)| Scored {
             means,
             observed,
             weight,
@@ -66,30 +65,33 @@ impl Ensemble {
 
     fn means_of(&self, sums: &[f64]) -> Result<Vec<f64>> {
         let mut means = memory::collect(sums.iter().copied())?;
-        means.chunks_exact_mut(self.readout.width() + 1).for_each(|row| _ = self.means(row));
+        means.chunks_exact_mut(self.data.readout.width() + 1).for_each(|row| _ = self.means(row));
         Ok(means)
     }
 
     fn no_sums(&self) -> Result<Vec<f64>> {
-        memory::filled(self.training.rows.len() * (self.readout.width() + 1), 0.0)
+        memory::filled(self.data.training.rows.len() * (self.data.readout.width() + 1), 0.0)
     }
 
     /// Works out all that depends on the whole set of members.
     pub(super) fn assess(&mut self) -> Result<()> {
         if !self.is_honest_out_of_bag() {
-            (self.about.metrics, self.about.calibration, self.scores) = Default::default();
+            (self.data.about.metrics, self.data.scores) = Default::default();
             return Ok(());
         }
         let mut sums = self.no_sums()?;
         self.members.iter().for_each(|member| self.add_out_of_bag(member, &mut sums));
-        self.about.calibration = None;
-        if self.about.held_variance.is_some() {
-            self.about.calibration = calibrate(self.scored(&self.means_of(&sums)?));
+        if let Some(density) = self.data.about.density.take() {
+            self.data.about.density = Some(density.calibrated(self.scored(&self.means_of(&sums)?)));
         }
-        sums.chunks_exact_mut(self.readout.width() + 1).for_each(|row| _ = self.means(row));
+        sums.chunks_exact_mut(self.data.readout.width() + 1).for_each(|row| _ = self.means(row));
         let (rows, outcome) = (self.scored(&sums), self.outcome());
         let mut metrics = self.metrics(rows.clone());
-        let numeric = if outcome.classes.is_some() || metrics.rows == 0 { 0..0 } else { outcome.points() };
+        let numeric = if outcome.scoring() != Scoring::Residuals || metrics.rows == 0 {
+            0..0
+        } else {
+            outcome.points()
+        };
         let mut scores = memory::with_capacity(metrics.rows * numeric.len())?;
         for (at, point) in numeric.enumerate() {
             let score =
@@ -101,7 +103,7 @@ impl Ensemble {
             scores.extend(stats::equally_weighted(&weighted));
         }
         drop(rows);
-        (self.about.metrics, self.scores) = (metrics, scores.into());
+        (self.data.about.metrics, self.data.scores) = (metrics, scores.into());
         Ok(())
     }
 
@@ -111,7 +113,7 @@ impl Ensemble {
         let mean_of =
             |of: &dyn Fn(Scored) -> f64| stats::weighted_mean(rows.clone().map(|row| (of(row), row.weight)));
         let counted = Metrics { rows: rows.clone().count(), ..Metrics::default() };
-        if self.outcome().classes.is_some() {
+        if self.outcome().scoring() == Scoring::Probabilities {
             let squared_error = |row: Scored| {
                 let errors = row.means[points.clone()]
                     .iter()
@@ -157,21 +159,4 @@ impl Ensemble {
         }
         Ok(curve)
     }
-}
-
-/// Regresses log squared residuals on log variance. The intercept takes in the mean of the
-/// exponentials of that regression's residuals, which turns a geometric mean into an arithmetic one.
-fn calibrate<'a>(rows: impl Iterator<Item = Scored<'a>> + Clone) -> Option<(f64, f64)> {
-    let mean_of =
-        |of: &dyn Fn(Scored) -> f64| stats::weighted_mean(rows.clone().map(|row| (of(row), row.weight)));
-    let squared = |row: Scored| (row.observed[0] - row.means[0]).powi(2);
-    let floor = RESIDUAL_FLOOR * mean_of(&squared);
-    let (x, y) = (|row: Scored| row.means[1].ln(), |row: Scored| squared(row).max(floor).ln());
-    let (mean_x, mean_y) = (mean_of(&x), mean_of(&y));
-    let variance = mean_of(&|row| (x(row) - mean_x).powi(2));
-    let slope =
-        if variance > 1e-12 { mean_of(&|row| (x(row) - mean_x) * (y(row) - mean_y)) / variance } else { 0.0 };
-    let intercept = mean_y - slope * mean_x;
-    let intercept = intercept + mean_of(&|row| (y(row) - intercept - slope * x(row)).exp()).ln();
-    (intercept.is_finite() && slope.is_finite()).then_some((intercept, slope))
 }

@@ -18,13 +18,13 @@ pub enum Transformation {
 impl Ensemble {
     /// For a host that is about to save the model for others.
     pub fn set_transformation(&mut self, transformation: Option<Transformation>) {
-        self.about.transformation = transformation;
+        self.data.about.transformation = transformation;
     }
 
     /// Matches new rows to the predictors. `prepared` is the caller's word that they are as the model takes them.
     pub(super) fn match_new_rows<'a>(&'a self, x: &'a Table, prepared: bool) -> Result<Matched<'a>> {
         let is_named = || x.columns().iter().all(|column| column.name.is_some());
-        let unmet = match self.about.transformation.filter(|_| !prepared) {
+        let unmet = match self.data.about.transformation.filter(|_| !prepared) {
             Some(Transformation::Recipe) => Some("recipe"),
             Some(Transformation::Formula) if !is_named() => Some("formula"),
             _ => None,
@@ -41,11 +41,11 @@ impl Ensemble {
 
     /// Whether no predictor was made from the outcome of a row that it is scored on.
     pub(super) fn is_honest_out_of_bag(&self) -> bool {
-        self.about.outcome_seen_by.is_none()
+        self.data.about.outcome_seen_by.is_none()
     }
 
     pub(super) fn require_honest_out_of_bag(&self) -> Result<()> {
-        let Some(step) = &self.about.outcome_seen_by else { return Ok(()) };
+        let Some(step) = &self.data.about.outcome_seen_by else { return Ok(()) };
         bail!(
             Option,
             "this fit has no out-of-bag results or intervals, because {step} saw the outcome of every training row, and \

@@ -164,10 +164,10 @@ impl Ensemble {
             }
             Answer::Columns(columns, Across::Members) => members * columns.len(),
             Answer::Class => 1,
-            Answer::Conformal(levels) => needs(!self.scores.is_empty(), "out-of-bag rows")
+            Answer::Conformal(levels) => needs(!self.data.scores.is_empty(), "out-of-bag rows")
                 .map(|()| levels.len() * outcome.names.len())?,
             Answer::Density => needs(
-                !self.scores.is_empty() || outcome.family() == Family::Heteroscedastic,
+                !self.data.scores.is_empty() || outcome.family().traits().fits_deviation,
                 "out-of-bag rows",
             )
             .map(|()| 2 * outcome.names.len())?,
@@ -208,8 +208,9 @@ impl Ensemble {
             _ => Role::Component,
         };
         // The intercept comes last, and counts among the components.
-        let roles = self.readout.terms.iter().map(|term| term.role).chain([Role::Component]);
-        self.readout
+        let roles = self.data.readout.terms.iter().map(|term| term.role).chain([Role::Component]);
+        self.data
+            .readout
             .term_columns()
             .zip(roles)
             .filter(|&(_, role)| role == wanted)
@@ -220,6 +221,16 @@ impl Ensemble {
     /// The number of columns in the answer to a query.
     pub fn width(&self, query: &Query) -> Result<usize> {
         self.ask(query).map(|asked| asked.width)
+    }
+
+    /// The levels that an answer of `type` "quantile" has for each outcome.
+    pub fn quantile_levels(&self, query: &Query) -> Result<Vec<f64>> {
+        let fitted = &self.outcome().likelihood.quantile_levels;
+        Ok(match self.quantile_answer(query)? {
+            Answer::Conformal(levels) => levels,
+            Answer::Columns(columns, _) => columns.iter().map(|&column| fitted[column]).collect(),
+            _ => Vec::new(),
+        })
     }
 
     /// The names of those columns, as tidymodels would have them.
@@ -237,9 +248,9 @@ impl Ensemble {
                 .collect()
         };
         // The stem of a column's name, and what ends it.
-        let parts = |column: usize| match column.checked_sub(self.readout.term_columns().start) {
+        let parts = |column: usize| match column.checked_sub(self.data.readout.term_columns().start) {
             Some(term) => (
-                self.readout.terms.get(term).map_or(".intercept", |term| &term.group).to_owned(),
+                self.data.readout.terms.get(term).map_or(".intercept", |term| &term.group).to_owned(),
                 String::new(),
             ),
             None if asked.r#type == Type::Quantile => {

@@ -7,30 +7,9 @@ use crate::config::{Keep, Settings};
 use crate::data::Predictor;
 use crate::engine::Engine;
 use crate::family::Family;
+use crate::fit::MemberSummary;
 use crate::network::{Layer, Term};
-use crate::train::Member;
 use crate::{Result, memory};
-
-/// The columns of [`Ensemble::history`]. `member` is a position in the ensemble, from 1.
-pub const HISTORY_COLUMNS: [&str; 5] = ["member", "epoch", "step", "train_loss", "valid_loss"];
-
-#[derive(Clone, Debug, Serialize)]
-pub struct MemberSummary {
-    pub seed: i64,
-    /// Its number within its seed, from 1.
-    pub index: u64,
-    pub epochs: u64,
-    pub best_epoch: u64,
-    pub steps: u64,
-    pub best_step: u64,
-    /// At the best epoch. The validation loss is NaN, which JSON writes as null, without out-of-bag rows.
-    pub train_loss: f64,
-    pub valid_loss: f64,
-    pub oob_rows: usize,
-    /// The most rows of a batch that it computed at once, and how often it halved that for lack of memory.
-    pub piece_rows: usize,
-    pub retries: usize,
-}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary<'a> {
@@ -62,7 +41,7 @@ pub struct Summary<'a> {
     pub interrupted: bool,
     pub out_of_bag: &'a Metrics,
     pub engine: Engine,
-    /// The rows in a typical batch, and the most pieces that any member split it into.
+    /// The rows in a typical batch, and the most micro-batches that any member split it into.
     pub batch_rows: usize,
     pub pieces: usize,
     pub keep: &'a Keep,
@@ -74,64 +53,35 @@ pub struct Summary<'a> {
     pub calibration: Option<(f64, f64)>,
 }
 
-impl MemberSummary {
-    pub(crate) fn of(member: &Member) -> Self {
-        let [best_epoch, best_step, train_loss, valid_loss] = member.history()[member.best];
-        let [epochs, steps, ..] = member.history()[member.history().len() - 1];
-        Self {
-            seed: member.id.seed as i64,
-            index: member.id.index + 1,
-            epochs: epochs as u64,
-            best_epoch: best_epoch as u64,
-            steps: steps as u64,
-            best_step: best_step as u64,
-            train_loss,
-            valid_loss,
-            oob_rows: member.oob_rows.len(),
-            piece_rows: member.piece_rows,
-            retries: member.retries,
-        }
-    }
-}
-
-pub fn history_of(members: &[Member]) -> impl Iterator<Item = [f64; HISTORY_COLUMNS.len()]> {
-    (1..).zip(members).flat_map(|(position, member)| {
-        member
-            .history()
-            .iter()
-            .map(move |&[epoch, step, train, valid]| [f64::from(position), epoch, step, train, valid])
-    })
-}
-
 impl Ensemble {
     pub fn summary(&self) -> Summary<'_> {
-        let (about, identity, outcome) = (&self.about, &self.about.identity, self.outcome());
+        let (about, table, outcome) = (&self.about, &self.data.about, self.outcome());
         let _mode = crate::job::FloatMode::enter();
-        let copies = self.training.copies.len() / 2;
+        let copies = self.data.training.copies.len() / 2;
         Summary {
             family: outcome.family(),
             outcomes: &outcome.names,
             classes: outcome.classes.as_deref(),
-            predictors: identity.schema.predictors(),
-            named: identity.schema.named(),
+            predictors: table.schema.predictors(),
+            named: table.schema.named(),
             has_offset: outcome.has_offset,
-            rows: identity.rows,
-            rows_used: self.training.rows.chunk_by(u32::eq).count() + copies,
+            rows: table.rows,
+            rows_used: self.data.training.rows.chunk_by(u32::eq).count() + copies,
             copies,
-            individuals: self.training.rows.len(),
-            outcome_seen_by: about.outcome_seen_by.as_deref(),
-            transformation: about.transformation,
-            missing_outcomes: about.missing_outcomes,
+            individuals: self.data.training.rows.len(),
+            outcome_seen_by: table.outcome_seen_by.as_deref(),
+            transformation: table.transformation,
+            missing_outcomes: table.missing_outcomes,
             seed: about.first.seed as i64,
-            resample: &about.resample,
-            settings: &identity.settings,
+            resample: &table.resample,
+            settings: &about.settings,
             layers: &self.layers,
             parameters: self.graph.parameter_count(),
             terms: &self.graph.terms,
-            members: self.members.iter().map(MemberSummary::of).collect(),
+            members: self.member_summaries(),
             diverged: about.diverged.len(),
             interrupted: about.interrupted,
-            out_of_bag: &about.metrics,
+            out_of_bag: &table.metrics,
             engine: about.engine,
             batch_rows: about.batch_rows,
             pieces: self
@@ -140,23 +90,18 @@ impl Ensemble {
                 .map(|member| about.batch_rows.div_ceil(member.piece_rows.max(1)))
                 .max()
                 .unwrap_or(1),
-            keep: &identity.keep,
-            kept_warnings: &about.ahead_warnings,
-            kept_rows: identity.ahead_rows,
-            pilot_variance: about.held_variance.map(|variance| variance * outcome.scale[0].powi(2)),
-            calibration: about.calibration,
+            keep: &about.keep,
+            kept_warnings: &table.ahead_warnings,
+            kept_rows: table.ahead_rows,
+            pilot_variance: table.density.as_ref().and_then(|density| density.pilot_variance(outcome)),
+            calibration: table.density.as_ref().and_then(|density| density.calibration),
         }
-    }
-
-    /// One row for each validation of each member.
-    pub fn history(&self) -> impl Iterator<Item = [f64; HISTORY_COLUMNS.len()]> {
-        history_of(&self.members)
     }
 
     /// The weight that each row of the training table had. That of a copy went to the row that it repeats.
     pub fn case_weights(&self) -> Result<Vec<f64>> {
-        let mut weights = memory::filled(self.about.identity.rows, 0.0)?;
-        let rows = self.training.rows.iter().zip(self.training.weights.iter());
+        let mut weights = memory::filled(self.data.about.rows, 0.0)?;
+        let rows = self.data.training.rows.iter().zip(self.data.training.weights.iter());
         rows.for_each(|(&row, weight)| weights[row as usize] += weight);
         Ok(weights)
     }
@@ -164,11 +109,13 @@ impl Ensemble {
     /// The outcomes of the training table, row by row, as numbers or codes. NaN for a row that was not used.
     pub fn observed(&self) -> Result<Vec<f64>> {
         let width = self.outcome().names.len();
-        let mut observed = memory::filled(self.about.identity.rows.saturating_mul(width), f64::NAN)?;
-        for (&row, values) in self.training.rows.iter().zip(self.training.observed.chunks_exact(width)) {
+        let mut observed = memory::filled(self.data.about.rows.saturating_mul(width), f64::NAN)?;
+        for (&row, values) in
+            self.data.training.rows.iter().zip(self.data.training.observed.chunks_exact(width))
+        {
             observed[row as usize * width..][..width].copy_from_slice(values);
         }
-        self.training.fill_in_copies(&mut observed, width);
+        self.data.training.fill_in_copies(&mut observed, width);
         Ok(observed)
     }
 }

@@ -1,15 +1,59 @@
-//! The kinds of outcome: for each, its range, its link, its loss and what it predicts.
+//! The kinds of outcome. Each family is one file that implements [`Rules`], and one line below.
 
-mod loss;
+mod number;
+mod objective;
 mod outcome;
 mod readout;
+mod row;
+mod rules;
 mod softmax;
 
 use serde::{Deserialize, Serialize};
 
-pub use loss::{Context, relative_variance};
+pub use heteroscedastic::relative_variance;
+pub use number::Number;
+pub use objective::{BatchHook, HeldMean, Objective};
 pub use outcome::{Outcome, Targets};
 pub use readout::Readout;
+pub use row::{Context, Loss};
+pub use rules::{Link, Scoring};
+
+use self::row::Row;
+use self::rules::{Rules, Traits, Widths};
+
+/// Declares each family's module and its variant of [`Family`], and a way to reach its rules.
+macro_rules! families {
+    ($($module:ident::$family:ident,)+) => {
+        $(mod $module;)+
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Family {
+            $($family,)+
+        }
+
+        macro_rules! with_rules {
+            ($which:expr, $rules:ident => $use:expr) => {
+                match $which {
+                    $(Family::$family => { type $rules = $module::$family; $use })+
+                }
+            };
+        }
+    };
+}
+
+families! {
+    gaussian::Gaussian,
+    laplace::Laplace,
+    huber::Huber,
+    quantile::Quantile,
+    binomial::Binomial,
+    multinomial::Multinomial,
+    poisson::Poisson,
+    negative_binomial::NegativeBinomial,
+    gamma::Gamma,
+    heteroscedastic::Heteroscedastic,
+}
 
 /// A family with its settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,82 +65,43 @@ pub struct Likelihood {
     pub huber_delta: f64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Family {
-    Gaussian,
-    Laplace,
-    Huber,
-    Quantile,
-    Binomial,
-    Multinomial,
-    Poisson,
-    NegativeBinomial,
-    Gamma,
-    Heteroscedastic,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
-    Identity,
-    Log,
-    Logit,
-    Softmax,
-}
-
 impl Family {
-    pub fn link(self) -> Link {
-        match self {
-            Self::Gaussian | Self::Laplace | Self::Huber | Self::Quantile | Self::Heteroscedastic => {
-                Link::Identity
-            }
-            Self::Poisson | Self::NegativeBinomial | Self::Gamma => Link::Log,
-            Self::Binomial => Link::Logit,
-            Self::Multinomial => Link::Softmax,
-        }
+    #[inline(always)]
+    pub fn traits(self) -> Traits {
+        with_rules!(self, Of => Of::TRAITS)
     }
 
-    /// Whether one network can fit several outcomes.
-    pub fn takes_several(self) -> bool {
-        matches!(self, Self::Gaussian | Self::Laplace | Self::Huber)
-    }
-
-    /// Whether its loss grows only linearly far out, so that an outlier has no more say than any other row.
-    pub fn is_robust(self) -> bool {
-        matches!(self, Self::Laplace | Self::Huber | Self::Quantile)
-    }
-
-    /// What a numeric outcome must be, if `value` is not that.
     fn objection(self, value: f64) -> Option<&'static str> {
-        let (holds, range) = match self {
-            Self::Poisson | Self::NegativeBinomial => {
-                (value >= 0.0 && value.fract() == 0.0, "a whole number of at least 0")
-            }
-            Self::Gamma => (value > 0.0, "above 0"),
-            Self::Binomial => ((0.0..=1.0).contains(&value), "from 0 to 1"),
-            _ => return None,
-        };
-        (!holds).then_some(range)
+        with_rules!(self, Of => Of::objection(value))
     }
 
-    /// The least and the greatest mean.
-    pub fn bounds(self) -> (f64, f64) {
-        match self.link() {
-            Link::Identity => (f64::NEG_INFINITY, f64::INFINITY),
-            Link::Log => (0.0, f64::INFINITY),
-            Link::Logit | Link::Softmax => (0.0, 1.0),
-        }
-    }
-
-    /// How an outcome's deviation varies with a row's responses, up to a constant.
     pub fn spread(self, responses: &[f64]) -> f64 {
-        match self {
-            Self::Heteroscedastic => responses[1].sqrt(),
-            Self::Quantile if responses.len() > 1 => responses[responses.len() - 1] - responses[0],
-            Self::Poisson => responses[0].sqrt(),
-            Self::NegativeBinomial => (responses[0] + responses[1] * responses[0].powi(2)).sqrt(),
-            Self::Gamma => responses[0],
-            _ => 1.0,
-        }
+        with_rules!(self, Of => Of::spread(responses))
+    }
+}
+
+impl Outcome {
+    #[inline(always)]
+    fn widths(&self) -> Widths {
+        with_rules!(self.family(), Of => Of::widths(self))
+    }
+
+    pub fn scoring(&self) -> Scoring {
+        with_rules!(self.family(), Of => Of::scoring(self))
+    }
+
+    #[inline(always)]
+    fn loss_of<R: Row>(&self, row: &mut R) -> R::Number {
+        with_rules!(self.family(), Of => Of::loss(self, row))
+    }
+
+    #[inline(always)]
+    pub fn respond(&self, outputs: &[f32], context: Context, responses: &mut [f32]) {
+        with_rules!(self.family(), Of => Of::respond(self, outputs, context, responses))
+    }
+
+    #[inline(always)]
+    pub fn unscale(&self, responses: &mut [f64]) {
+        with_rules!(self.family(), Of => Of::unscale(self, responses))
     }
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::rules::{Takes, Widths};
 use super::{Family, Likelihood, Link};
-use crate::data::{Dataset, Table, Usable, Values, level_code};
+use crate::data::{Dataset, MOST_COLUMNS, Table, Usable, Values, level_code};
 use crate::error::name_of;
 use crate::network::Head;
 use crate::{Result, memory, stats};
@@ -83,6 +84,25 @@ impl Outcome {
         Ok(outcome)
     }
 
+    /// `outputs` is the number of outcomes, or of classes for a family that takes those.
+    pub fn of_trainer(likelihood: Likelihood, outputs: usize) -> Result<Self> {
+        ensure!(
+            (1..=MOST_COLUMNS).contains(&outputs),
+            Argument,
+            "`outputs` must be from 1 to {MOST_COLUMNS}, not {outputs}"
+        );
+        let has_classes = likelihood.family.traits().takes == Takes::Classes;
+        ensure!(
+            outputs > 1 || !has_classes,
+            Argument,
+            "`outputs` must be the number of classes, at least 2, for `family` \"{}\"",
+            name_of(&likelihood.family)
+        );
+        let labels = |prefix: &str| (1..=outputs).map(|at| format!("{prefix}{at}")).collect();
+        let names = if has_classes || outputs == 1 { vec!["y".to_owned()] } else { labels("y") };
+        Self::unscaled(likelihood, names, has_classes.then(|| labels("")), false)
+    }
+
     /// An outcome that reaches the network in the host's units.
     pub fn unscaled(
         likelihood: Likelihood,
@@ -103,9 +123,10 @@ impl Outcome {
             Data,
             "the outcome has no columns, or no scaling"
         );
+        let takes = family.traits().takes;
         let (called, name) = (name_of(&family), &self.names[0]);
         ensure!(
-            count == 1 || family.takes_several(),
+            count == 1 || takes == Takes::AnyNumbers,
             Option,
             "`family` \"{called}\" takes one outcome, not {count}"
         );
@@ -115,16 +136,16 @@ impl Outcome {
             "`quantile_levels` is empty"
         );
         ensure!(self.likelihood.huber_delta > 0.0, Option, "`huber_delta` must be above 0");
-        match (family, self.classes.as_ref().map(Vec::len)) {
+        match (takes, self.classes.as_ref().map(Vec::len)) {
             (_, Some(0 | 1)) => {
                 bail!(Data, "the outcome `{name}` has only one class, and at least two are needed")
             }
-            (Family::Binomial, None | Some(2)) | (Family::Multinomial, Some(..=MOST_CLASSES)) => {}
-            (Family::Multinomial, Some(classes)) => {
+            (Takes::OneNumberOrTwoClasses, Some(2)) | (Takes::Classes, Some(..=MOST_CLASSES)) => {}
+            (Takes::Classes, Some(classes)) => {
                 bail!(Data, "the outcome `{name}` has {classes} classes, and the limit is {MOST_CLASSES}")
             }
-            (Family::Multinomial, None) => {
-                bail!(Option, "`family` \"multinomial\" needs a factor, but the outcome `{name}` is numeric")
+            (Takes::Classes, None) => {
+                bail!(Option, "`family` \"{called}\" needs a factor, but the outcome `{name}` is numeric")
             }
             (_, Some(classes)) => bail!(
                 Option,
@@ -133,7 +154,7 @@ impl Outcome {
             (_, None) => {}
         }
         ensure!(
-            !self.has_offset || (count == 1 && family != Family::Multinomial),
+            !self.has_offset || (count == 1 && takes != Takes::Classes),
             Option,
             "`offset` needs one numeric outcome, or two classes"
         );
@@ -161,10 +182,10 @@ impl Outcome {
             );
         }
         let mean = stats::moments(usable.pairs(y)).0;
-        let (centre, scale) = match self.family().link() {
+        let (centre, scale) = match self.link() {
             Link::Identity => {
                 let pairs = usable.pairs(y).zip(offsets()).map(|((y, weight), offset)| (y - offset, weight));
-                let (centre, scale) = match self.family().is_robust() {
+                let (centre, scale) = match self.family().traits().is_robust {
                     true => stats::moments_without_outliers(pairs)?,
                     false => stats::moments(pairs),
                 };
@@ -241,7 +262,7 @@ impl Outcome {
                     );
                 }
                 if let Some(targets) = &mut targets {
-                    let centre = if family.link() == Link::Identity { self.centre[at] } else { 0.0 };
+                    let centre = if self.link() == Link::Identity { self.centre[at] } else { 0.0 };
                     targets.values.push(((value - centre) / self.scale[at]) as f32);
                 }
             }
@@ -257,10 +278,10 @@ impl Outcome {
     #[inline]
     pub fn shift(&self, offsets: Option<Values>, row: usize) -> Result<f32> {
         let offset = offsets.map_or(Ok(0.0), |offsets| offsets.finite(row, "`offset`"))?;
-        Ok(match self.family().link() {
+        Ok(match self.link() {
             Link::Identity if offsets.is_none() => 0.0,
             Link::Identity => (offset / self.scale[0]) as f32,
-            _ => (offset + self.centre[0]) as f32,
+            Link::Log | Link::Logit | Link::Softmax => (offset + self.centre[0]) as f32,
         })
     }
 
@@ -268,33 +289,24 @@ impl Outcome {
         self.likelihood.family
     }
 
+    #[inline(always)]
+    pub fn link(&self) -> Link {
+        self.family().traits().link
+    }
+
     pub fn head(&self) -> Head {
-        let (outputs, constants) = match self.family() {
-            Family::Binomial => (1, 0),
-            Family::NegativeBinomial => (1, 1),
-            _ => (self.responses(), 0),
-        };
+        let Widths { outputs, constants, .. } = self.widths();
         Head { outputs, constants }
     }
 
     /// The number of responses in a row.
     pub fn responses(&self) -> usize {
-        match self.family() {
-            Family::Quantile => self.likelihood.quantile_levels.len(),
-            Family::Multinomial => self.classes.as_ref().map_or(0, Vec::len),
-            Family::Binomial | Family::NegativeBinomial | Family::Heteroscedastic => 2,
-            _ => self.names.len(),
-        }
+        self.widths().responses
     }
 
     /// The responses that predict the outcome itself: its means, or the probabilities of its classes.
     pub fn points(&self) -> Range<usize> {
-        match self.family() {
-            _ if self.classes.is_some() => 0..self.responses(),
-            Family::Quantile => self.middle_level()..self.middle_level() + 1,
-            Family::Binomial => 1..2,
-            _ => 0..self.names.len(),
-        }
+        self.widths().points
     }
 
     /// The names of [`Self::points`].
@@ -302,41 +314,11 @@ impl Outcome {
         self.classes.as_ref().unwrap_or(&self.names)
     }
 
-    /// The quantile level nearest the median.
-    pub(super) fn middle_level(&self) -> usize {
-        let distances = self.likelihood.quantile_levels.iter().map(|level| (level - 0.5).abs());
-        distances.enumerate().min_by(|left, right| left.1.total_cmp(&right.1)).map_or(0, |(at, _)| at)
-    }
-
-    /// Brings a row of standardised responses to the host's units.
-    #[inline(always)]
-    pub fn unscale(&self, responses: &mut [f64]) {
-        let (centre, scale) = (self.centre[0], self.scale[0]);
-        match self.family() {
-            Family::Quantile => {
-                responses.iter_mut().for_each(|response| *response = centre + scale * *response)
-            }
-            Family::Heteroscedastic => {
-                responses.copy_from_slice(&[centre + scale * responses[0], scale * scale * responses[1]])
-            }
-            Family::Poisson | Family::NegativeBinomial | Family::Gamma => responses[0] *= scale,
-            Family::Binomial | Family::Multinomial => {
-                let total: f64 = responses.iter().sum();
-                responses.iter_mut().for_each(|probability| *probability /= total);
-            }
-            Family::Gaussian | Family::Laplace | Family::Huber => {
-                for (at, response) in responses.iter_mut().enumerate() {
-                    *response = self.centre[at] + self.scale[at] * *response;
-                }
-            }
-        }
-    }
-
     /// The (constant, factor) that take the first output, without an offset, to the scale of the link in the host's units.
     pub fn link_units(&self) -> (f64, f64) {
-        match self.family().link() {
+        match self.link() {
             Link::Identity => (self.centre[0], self.scale[0]),
-            _ => (self.centre[0] + self.scale[0].ln(), 1.0),
+            Link::Log | Link::Logit | Link::Softmax => (self.centre[0] + self.scale[0].ln(), 1.0),
         }
     }
 }

@@ -5,32 +5,33 @@
 //! with its weights, so that a prediction never depends on the rows that are predicted with it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::rules::Takes;
 use super::softmax::exponentials;
-use super::{Context, Family, Outcome, relative_variance};
+use super::{BatchHook, Context, Link, Outcome};
 use crate::network::{Graph, Role, Term};
 
 /// The numbers that are read out at once.
 const RUN_NUMBERS: usize = 1024;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Readout {
     pub outcome: Outcome,
     pub terms: Vec<Term>,
-    /// The standardised mean variance that a density network is held to.
-    pub held_variance: Option<f64>,
+    pub hook: Option<Arc<dyn BatchHook>>,
     /// The numbers in a row of a report that are outputs. Its terms follow them.
     pub outputs: usize,
     responses: usize,
 }
 
 impl Readout {
-    pub fn new(outcome: Outcome, graph: &Graph, held_variance: Option<f64>) -> Self {
+    pub fn new(outcome: Outcome, graph: &Graph) -> Self {
         Self {
             responses: outcome.responses(),
             outcome,
             terms: graph.terms.clone(),
-            held_variance,
+            hook: None,
             outputs: graph.outputs(),
         }
     }
@@ -54,13 +55,13 @@ impl Readout {
     }
 
     pub fn has_anchors(&self) -> bool {
-        self.held_variance.is_some() || !self.terms.is_empty()
+        self.hook.is_some() || !self.terms.is_empty()
     }
 
     /// Adds one row, times its share of the total weight, to the means that anchors are made from.
     pub fn gather_anchors(&self, report: &[f32], share: f64, means: &mut [f64]) {
-        if self.held_variance.is_some() {
-            means[0] += share * relative_variance(report[1]).0;
+        if let Some(hook) = &self.hook {
+            means[0] += share * hook.statistic(report);
         }
         means[1..]
             .iter_mut()
@@ -69,7 +70,7 @@ impl Readout {
     }
 
     pub fn finish_anchors(&self, means: &mut [f64]) {
-        means[0] = self.held_variance.map_or(1.0, |held| held / means[0]);
+        means[0] = self.hook.as_ref().map_or(1.0, |hook| hook.variance_factor(means[0]));
     }
 
     #[inline(always)]
@@ -132,14 +133,14 @@ impl Readout {
         for (first, reports) in (0..).step_by(run).zip(reports.chunks(run * report_width)) {
             let (len, shifts) = (reports.len() / report_width * width, &shifts[first..]);
             let (readouts, unscaled) = (&mut readouts[..len], &mut unscaled[..len]);
-            match self.outcome.family() {
-                family if family.takes_several() && width == 1 => {
+            match self.outcome.family().traits() {
+                traits if traits.takes == Takes::AnyNumbers && width == 1 => {
                     let (centre, scale) = self.outcome.link_units();
                     for ((unscaled, &report), &shift) in unscaled.iter_mut().zip(reports).zip(shifts) {
                         *unscaled = centre + scale * f64::from(report + shift);
                     }
                 }
-                Family::Multinomial => {
+                traits if traits.link == Link::Softmax => {
                     exponentials(reports, width, readouts);
                     for (row, unscaled) in readouts.chunks_exact(width).zip(unscaled.chunks_exact_mut(width))
                     {

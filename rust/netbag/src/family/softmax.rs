@@ -3,7 +3,7 @@
 use crate::processor::vectorized;
 
 /// The running sums and maxima that a row is dealt to, whatever the instruction set.
-const CHAINS: usize = 16;
+const PARTIALS: usize = 16;
 
 /// exp(x) for x <= 0, to f32's precision. Unlike a call of the library's, a loop of these is vectorised.
 #[inline(always)]
@@ -20,24 +20,24 @@ fn exp_below_zero(x: f32) -> f32 {
     if x < -87.0 { 0.0 } else { series * f32::from_bits(rounded.to_bits().wrapping_add(127) << 23) }
 }
 
-/// Folds `values` in chains that do not wait for each other, and then folds the chains.
+/// Folds `values` in partials that do not wait for each other, and then folds the partials.
 #[inline(always)]
-fn fold_in_chains<T: Copy + From<f32>>(values: &[f32], start: T, join: impl Fn(T, T) -> T) -> T {
-    let (runs, rest) = values.as_chunks::<CHAINS>();
-    let mut chains = [start; CHAINS];
+fn fold_in_parallel<T: Copy + From<f32>>(values: &[f32], start: T, join: impl Fn(T, T) -> T) -> T {
+    let (runs, rest) = values.as_chunks::<PARTIALS>();
+    let mut partials = [start; PARTIALS];
     for run in runs {
-        for (chain, &value) in chains.iter_mut().zip(run) {
-            *chain = join(*chain, value.into());
+        for (partial, &value) in partials.iter_mut().zip(run) {
+            *partial = join(*partial, value.into());
         }
     }
-    let whole = if runs.is_empty() { start } else { chains.into_iter().fold(start, &join) };
+    let whole = if runs.is_empty() { start } else { partials.into_iter().fold(start, &join) };
     rest.iter().fold(whole, |whole, &value| join(whole, value.into()))
 }
 
 /// NaN is passed over.
 #[inline(always)]
 fn greatest(values: &[f32]) -> f32 {
-    fold_in_chains(values, f32::NEG_INFINITY, |top, value| if value > top { value } else { top })
+    fold_in_parallel(values, f32::NEG_INFINITY, |top, value| if value > top { value } else { top })
 }
 
 /// For rows of `width` outputs, writes the exponential of each one's distance below its row's greatest.
@@ -55,7 +55,7 @@ pub fn exponentials(outputs: &[f32], width: usize, odds: &mut [f32]) {
 /// Writes the probabilities, and returns the greatest output and the sum of the exponentials below it.
 #[inline(always)]
 pub fn softmax(outputs: &[f32], probabilities: &mut [f32]) -> (f32, f64) {
-    if outputs.len() < 2 * CHAINS {
+    if outputs.len() < 2 * PARTIALS {
         return plain_softmax(outputs, probabilities);
     }
     vectorized(
@@ -70,7 +70,7 @@ fn plain_softmax(outputs: &[f32], probabilities: &mut [f32]) -> (f32, f64) {
     for (probability, output) in probabilities.iter_mut().zip(outputs) {
         *probability = exp_below_zero(output - top);
     }
-    let sum = fold_in_chains(probabilities, 0.0f64, |sum, term| sum + term);
+    let sum = fold_in_parallel(probabilities, 0.0f64, |sum, term| sum + term);
     let share = sum.recip() as f32;
     probabilities.iter_mut().for_each(|probability| *probability *= share);
     (top, sum)

@@ -101,7 +101,11 @@ pub struct Job<'a> {
 
 impl Job<'_> {
     /// Runs `work` on a pool of `threads`, and waits for it.
-    pub fn run<T: Send>(mut self, threads: usize, work: impl FnOnce(&Crew) -> Result<T> + Send) -> Result<T> {
+    pub fn run<T: Send>(
+        mut self,
+        threads: usize,
+        work: impl FnOnce(&Workers) -> Result<T> + Send,
+    ) -> Result<T> {
         let monitor = self.monitor.clone();
         let mut report = || {
             if let Some(on_progress) = &mut self.on_progress {
@@ -110,11 +114,11 @@ impl Job<'_> {
         };
         report();
         monitor.check()?;
-        let crew = &Crew::new(threads, &monitor);
+        let workers = &Workers::new(threads, &monitor);
         let (sender, receiver) = channel();
         pool::lend(threads, |pool| {
             pool.in_place_scope(|scope| {
-                scope.spawn(move |_| drop(sender.send(catch_panic(|| work(crew)))));
+                scope.spawn(move |_| drop(sender.send(catch_panic(|| work(workers)))));
                 loop {
                     match receiver.recv_timeout(TICK) {
                         Ok(result) => return result,
@@ -131,7 +135,7 @@ impl Job<'_> {
         self,
         long: bool,
         threads: impl FnOnce() -> usize,
-        work: impl FnOnce(&Crew) -> Result<T> + Send,
+        work: impl FnOnce(&Workers) -> Result<T> + Send,
     ) -> Result<T> {
         if long {
             return self.run(threads(), work);
@@ -141,18 +145,18 @@ impl Job<'_> {
         }
         self.monitor.check()?;
         let _mode = FloatMode::enter();
-        work(&Crew::new(1, &self.monitor))
+        work(&Workers::new(1, &self.monitor))
     }
 }
 
 /// The threads of a running job.
-pub struct Crew<'a> {
+pub struct Workers<'a> {
     pub threads: usize,
     pub monitor: &'a Monitor,
     working: AtomicUsize,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> Workers<'a> {
     fn new(threads: usize, monitor: &'a Monitor) -> Self {
         Self { threads, monitor, working: AtomicUsize::new(1) }
     }
@@ -163,10 +167,10 @@ impl<'a> Crew<'a> {
         (self.threads / self.working.load(Relaxed).max(1)).max(1)
     }
 
-    /// Deals `tasks` out in order, to one thread for each of `workers`. The first failure stops all.
+    /// Deals `tasks` out in order, to one thread for each of `states`. The first failure stops all.
     pub fn deal<W: Send, T>(
         &self,
-        workers: &mut [W],
+        states: &mut [W],
         tasks: impl Iterator<Item = T> + Send,
         work: impl Fn(&mut W, T) -> Result<()> + Sync,
     ) -> Result<()> {
@@ -176,13 +180,13 @@ impl<'a> Crew<'a> {
             std::iter::from_fn(next)
                 .try_for_each(|task| self.monitor.check().and_then(|()| work(worker, task)))
         };
-        if let [only] = workers {
+        if let [only] = states {
             return drain(only);
         }
         let outcome = Mutex::new(Ok(()));
-        self.working.store(workers.len(), Relaxed);
+        self.working.store(states.len(), Relaxed);
         rayon::scope(|scope| {
-            for worker in workers {
+            for worker in states {
                 scope.spawn(|_| {
                     if let Err(error) = catch_panic(|| drain(worker)) {
                         self.fail(&outcome, error);
@@ -213,8 +217,8 @@ impl<'a> Crew<'a> {
         tasks: impl ExactSizeIterator<Item = T> + Send,
         work: impl Fn(T) -> Result<()> + Sync,
     ) -> Result<()> {
-        let mut workers = vec![(); self.threads.min(tasks.len()).max(1)];
-        self.deal(&mut workers, tasks, |(), task| work(task))
+        let mut states = vec![(); self.threads.min(tasks.len()).max(1)];
+        self.deal(&mut states, tasks, |(), task| work(task))
     }
 }
 

@@ -4,9 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::sequence::{Mlstm, Transformer};
 use super::{Activation, Term};
+use crate::config::one_or_more;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+#[serde(expecting = r#"a block, such as {"type": "dense", "units": 8}"#)]
 pub enum Block {
     Sequential {
         blocks: Vec<Block>,
@@ -45,19 +47,24 @@ pub enum Block {
         rank: usize,
     },
     Mlp {
+        #[serde(default, deserialize_with = "one_or_more")]
         hidden_units: Option<Vec<usize>>,
         activation: Option<Activation>,
         dropout: Option<f64>,
     },
     Hemispheres {
         groups: Vec<Group>,
+        #[serde(default, deserialize_with = "one_or_more")]
         hidden_units: Option<Vec<usize>>,
+        #[serde(default, deserialize_with = "one_or_more")]
         coefficient_units: Option<Vec<usize>>,
         activation: Option<Activation>,
         dropout: Option<f64>,
     },
     Density {
+        #[serde(default, deserialize_with = "one_or_more")]
         shared: Option<Vec<usize>>,
+        #[serde(default, deserialize_with = "one_or_more")]
         head: Option<Vec<usize>>,
         activation: Option<Activation>,
         dropout: Option<f64>,
@@ -74,6 +81,7 @@ pub enum Block {
 pub struct Branch {
     pub name: String,
     /// The predictors that it sees. Without them it sees everything that reaches the block.
+    #[serde(default, deserialize_with = "one_or_more")]
     pub columns: Option<Vec<String>>,
     pub network: Block,
 }
@@ -91,8 +99,10 @@ pub enum Join {
 #[serde(deny_unknown_fields)]
 pub struct Group {
     pub name: String,
+    #[serde(deserialize_with = "one_or_more")]
     pub columns: Vec<String>,
     /// The columns of its coefficient network, usually time.
+    #[serde(default, deserialize_with = "one_or_more")]
     pub coefficient: Option<Vec<String>>,
 }
 

@@ -126,6 +126,11 @@ impl Parameter {
         self.shape[self.shape.len() - 1]
     }
 
+    /// Equal for parameters that an update treats alike.
+    pub fn treatment(&self) -> (bool, u32) {
+        (!self.decays, self.rate.to_bits())
+    }
+
     pub fn size(&self) -> usize {
         self.rows() * self.columns()
     }

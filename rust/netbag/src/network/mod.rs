@@ -2,11 +2,14 @@
 
 mod block;
 mod build;
+mod check;
 mod graph;
 mod recipes;
 pub mod sequence;
 
 pub use block::{Block, Branch, Group, Join};
-pub use build::{Head, Layer, build};
+#[cfg(test)]
+pub use build::RETUNED;
+pub use build::{Head, Layer, Tuning, build};
 pub use graph::{Activation, Graph, Initial, Layout, Node, Op, Parameter, Role, Term};
 pub use recipes::Shape;

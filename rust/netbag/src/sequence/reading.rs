@@ -1,19 +1,21 @@
 //! What a fit makes of new sequences: their loss, their embedding, and what follows them.
 
-use super::{Decoding, Evaluation, Fit, Generated};
+use super::{Decoding, Evaluation, Generated, SequenceModel};
 use crate::config::Control;
 use crate::data::sequences::{Source, Subset};
 use crate::engine::Slot;
-use crate::job::{Crew, Job};
+use crate::job::{Job, Workers};
 use crate::network::sequence::Reads;
 use crate::train::sequences::{embed, evaluate, generate, longest, reading_plan};
 use crate::train::{Member, Runner};
 use crate::{Result, memory};
 
-impl Fit {
+impl SequenceModel {
     /// The loss of the members' mean probability, with each sequence read from its start.
     pub fn evaluate(&self, source: &Source, control: &Control, job: Job) -> Result<Evaluation> {
-        run(source, control, job, |crew| self.score(source, &Subset::all(source.count()), control, crew))
+        run(source, control, job, |workers| {
+            self.score(source, &Subset::all(source.count()), control, workers)
+        })
     }
 
     pub(super) fn score(
@@ -21,10 +23,12 @@ impl Fit {
         source: &Source,
         subset: &Subset,
         control: &Control,
-        crew: &Crew,
+        workers: &Workers,
     ) -> Result<Evaluation> {
         let mut members = self.runners(longest(source, &self.graph)?, control)?;
-        evaluate(&mut members, (source, subset), &self.about.coding, crew, |done| crew.monitor.advance(done))
+        evaluate(&mut members, (source, subset), &self.data.coding, workers, |done| {
+            workers.monitor.advance(done)
+        })
     }
 
     /// Continues each prompt, or decodes the source of each pair.
@@ -35,10 +39,10 @@ impl Fit {
         control: &Control,
         job: Job,
     ) -> Result<Generated> {
-        run(source, control, job, |crew| {
-            let coding = &self.about.coding;
+        run(source, control, job, |workers| {
+            let coding = &self.data.coding;
             let mut members = self.runners(decoding.longest(source, &self.graph, coding)?, control)?;
-            generate(&mut members, source, coding, decoding, crew)
+            generate(&mut members, source, coding, decoding, workers)
         })
     }
 
@@ -62,14 +66,15 @@ impl Fit {
             memory::describe(bytes),
             memory::describe(limit)
         );
-        run(source, control, job, |crew| {
+        run(source, control, job, |workers| {
             let mut members = self.runners(longest(source, &self.graph)?, control)?;
             let mut means = memory::filled(source.count() * width, 0.0)?;
-            embed(&mut members, source, &mut means, crew).map(|()| means)
+            embed(&mut members, source, &mut means, workers).map(|()| means)
         })
     }
 
     fn runners(&self, longest: usize, control: &Control) -> Result<Vec<Runner>> {
+        self.require_members()?;
         let plan = reading_plan(&self.graph, self.members.len(), longest, control)?;
         let runner = |member: &Member| {
             let mut runner = Runner::new(&plan.spec, plan.piece_rows)?;
@@ -83,11 +88,11 @@ fn run<T: Send>(
     source: &Source,
     control: &Control,
     job: Job,
-    work: impl FnOnce(&Crew) -> Result<T> + Send,
+    work: impl FnOnce(&Workers) -> Result<T> + Send,
 ) -> Result<T> {
     control.check()?;
-    job.run(control.threads(), |crew| {
-        crew.monitor.expect(source.count() as u64, 0);
-        work(crew)
+    job.run(control.threads(), |workers| {
+        workers.monitor.expect(source.count() as u64, 0);
+        work(workers)
     })
 }

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Evaluation, Fit};
+use super::{Evaluation, SequenceModel};
 use crate::config::Settings;
-use crate::ensemble::{HISTORY_COLUMNS, MemberSummary, history_of};
+use crate::fit::MemberSummary;
 use crate::network::Layer;
 
 #[derive(Clone, Debug, Serialize)]
@@ -34,20 +34,20 @@ pub struct Summary<'a> {
     pub test: Option<Evaluation>,
 }
 
-impl Fit {
+impl SequenceModel {
     pub fn summary(&self) -> Summary<'_> {
-        let (about, _mode) = (&self.about, crate::job::FloatMode::enter());
-        let members = Vec::from_iter(self.members.iter().map(MemberSummary::of));
+        let (about, data, _mode) = (&self.about, &self.data, crate::job::FloatMode::enter());
+        let members = self.member_summaries();
         let valid_loss = crate::stats::mean(members.iter().map(|member| member.valid_loss));
         Summary {
-            settings: &about.identity.settings,
+            settings: &about.settings,
             layers: &self.layers,
             parameters: self.graph.parameter_count(),
-            seed: about.seed as i64,
-            split: about.identity.split,
-            too_long: about.too_long,
-            skipped: about.skipped,
-            steps_per_epoch: about.steps_per_epoch,
+            seed: about.first.seed as i64,
+            split: data.split,
+            too_long: data.too_long,
+            skipped: data.skipped,
+            steps_per_epoch: data.steps_per_epoch,
             members,
             diverged: about.diverged.len(),
             salvaged: self
@@ -59,12 +59,7 @@ impl Fit {
             recompute: about.recompute,
             valid_loss,
             valid_bits_per_byte: Evaluation::bits_per_byte(valid_loss, &self.graph),
-            test: about.test,
+            test: data.test,
         }
-    }
-
-    /// A row for each step, or each few, of each member. Only those of a validation have a `valid_loss`.
-    pub fn history(&self) -> impl Iterator<Item = [f64; HISTORY_COLUMNS.len()]> {
-        history_of(&self.members)
     }
 }

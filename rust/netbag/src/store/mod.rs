@@ -10,10 +10,10 @@ use safetensors::Dtype;
 use serde::{Deserialize, Serialize};
 
 pub use files::{FolderLock, UNFINISHED_PREFIX, file_size, io_error, read_file, write_atomically};
-pub use read::{Reader, Trust, contents_of};
+pub use read::{Reader, Trust, Upgrade, contents_of};
 pub use write::Writer;
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// The key of our JSON text among the safetensors metadata.
 const METADATA_KEY: &str = "netbag";

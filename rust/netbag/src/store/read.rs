@@ -6,6 +6,7 @@ use bytes::Bytes;
 use safetensors::SafeTensors;
 use safetensors::tensor::Metadata;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{CHECKSUM_BYTES, Contents, Element, Envelope, FORMAT_VERSION, METADATA_KEY, read_file};
@@ -26,11 +27,20 @@ pub struct Reader {
     metadata: Metadata,
 }
 
+/// Rewrites the JSON of a file of format version 1 as this version has it.
+pub type Upgrade<'a> = &'a dyn Fn(Value, &Reader) -> Result<Value>;
+
 impl Reader {
     /// Opens a container of the given contents, and parses its metadata.
-    pub fn open<T: DeserializeOwned>(bytes: Bytes, contents: Contents, trust: Trust) -> Result<(Self, T)> {
+    pub fn open<T: DeserializeOwned>(
+        bytes: Bytes,
+        contents: Contents,
+        trust: Trust,
+        upgrade: Upgrade,
+    ) -> Result<(Self, T)> {
         let (header_bytes, metadata) = header(&bytes)?;
-        let text = our_text(&metadata)?;
+        let reader = Self { data: bytes.slice(8 + header_bytes..), metadata };
+        let text = our_text(&reader.metadata)?;
         if trust == Trust::Verify {
             let (body, checksum) = bytes.split_at(bytes.len() - CHECKSUM_BYTES);
             ensure!(
@@ -39,19 +49,45 @@ impl Reader {
                 "the file is damaged: its checksum does not match"
             );
         }
-        let about = parse(text, contents)?;
-        Ok((Self { data: bytes.slice(8 + header_bytes..), metadata }, about))
+        let about = match serde_json::from_str::<Envelope<T>>(text) {
+            Ok(envelope) if (envelope.format_version, envelope.contents) == (FORMAT_VERSION, contents) => {
+                envelope.about
+            }
+            _ => {
+                let unreadable = |cause| error!(Format, "the file's metadata cannot be read: {cause}");
+                let Envelope { format_version, contents: found, about } =
+                    serde_json::from_str(text).map_err(unreadable)?;
+                admit(format_version, found, contents)?;
+                let about = if format_version == 1 { upgrade(about, &reader)? } else { about };
+                serde_json::from_value(about).map_err(unreadable)?
+            }
+        };
+        Ok((reader, about))
     }
 
-    /// Reads and verifies a file, and hands it to `build`. Every error names the file.
+    /// Reads and verifies a file that is the same in every version, and hands it to `build`.
     pub fn load<A: DeserializeOwned, T>(
         path: &Path,
         contents: Contents,
         build: impl FnOnce(Self, A) -> Result<T>,
     ) -> Result<T> {
-        let opened = Self::open(read_file(path)?, contents, Trust::Verify);
+        Self::load_upgraded(path, contents, &|about, _| Ok(about), build)
+    }
+
+    /// The same for any file. Every error names it.
+    pub fn load_upgraded<A: DeserializeOwned, T>(
+        path: &Path,
+        contents: Contents,
+        upgrade: Upgrade,
+        build: impl FnOnce(Self, A) -> Result<T>,
+    ) -> Result<T> {
+        let opened = Self::open(read_file(path)?, contents, Trust::Verify, upgrade);
         let built = opened.and_then(|(reader, about)| build(reader, about));
         built.map_err(|error| error.within(format_args!("`{}`", path.display())))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.metadata.info(name).is_some()
     }
 
     pub fn array<T: Element>(&self, name: &str) -> Result<Array<T>> {
@@ -92,30 +128,18 @@ pub fn contents_of(bytes: &[u8]) -> Option<Contents> {
         .map(|envelope| envelope.contents)
 }
 
-fn parse<T: DeserializeOwned>(text: &str, wanted: Contents) -> Result<T> {
-    let admit = |version: u32, contents: Contents| {
-        ensure!(
-            (1..=FORMAT_VERSION).contains(&version),
-            Format,
-            "the file has format version {version}, and this netbag reads up to {FORMAT_VERSION}: upgrade netbag"
-        );
-        ensure!(
-            contents == wanted,
-            Format,
-            "the file is of the kind \"{}\", not \"{}\"",
-            name_of(&contents),
-            name_of(&wanted)
-        );
-        Ok(())
-    };
-    match serde_json::from_str::<Envelope<T>>(text) {
-        Ok(envelope) => admit(envelope.format_version, envelope.contents).map(|()| envelope.about),
-        Err(cause) => {
-            // A later version or another kind of file is the likelier cause, and the more useful message.
-            if let Ok(envelope) = serde_json::from_str::<Envelope<IgnoredAny>>(text) {
-                admit(envelope.format_version, envelope.contents)?;
-            }
-            bail!(Format, "the file's metadata cannot be read: {cause}")
-        }
-    }
+fn admit(version: u32, contents: Contents, wanted: Contents) -> Result<()> {
+    ensure!(
+        (1..=FORMAT_VERSION).contains(&version),
+        Format,
+        "the file has format version {version}, and this netbag reads up to {FORMAT_VERSION}: upgrade netbag"
+    );
+    ensure!(
+        contents == wanted,
+        Format,
+        "the file is of the kind \"{}\", not \"{}\"",
+        name_of(&contents),
+        name_of(&wanted)
+    );
+    Ok(())
 }

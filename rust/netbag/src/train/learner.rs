@@ -6,18 +6,18 @@ use super::Plan;
 use super::runner::{Runner, from_row};
 use crate::data::Rows;
 use crate::engine::{Noise, Pass, Slot};
-use crate::job::Crew;
+use crate::job::Workers;
 use crate::optim::{Descent, Update};
 use crate::rng::{MemberId, Purpose};
 use crate::store::{Reader, Writer};
 use crate::{Result, memory};
 
-/// Given the first row of a piece and its reports, writes their gradient and adds their losses to the sum.
-pub type ScorePiece<'a> = &'a dyn Fn(usize, &[f32], &mut [f32], &mut f64);
+/// Given the first row of a micro-batch and its reports, writes their gradient and adds their losses to the sum.
+pub type ScoreMicroBatch<'a> = &'a dyn Fn(usize, &[f32], &mut [f32], &mut f64);
 
 /// The gradient of a batch's weighted sum of losses, with respect to the outputs.
 pub enum OutputGradient<'a> {
-    ByPiece(ScorePiece<'a>),
+    ByMicroBatch(ScoreMicroBatch<'a>),
     /// Worked out from the reports of [`Learner::training_reports`], which must be the learner's last call.
     Whole {
         gradient: &'a [f32],
@@ -41,14 +41,6 @@ pub struct Learner {
     pub position: Position,
     output_gradient: Vec<f32>,
 }
-
-const SLOTS: [(Slot, &str); 5] = [
-    (Slot::Weights, "weights"),
-    (Slot::FirstMoment, "first_moment"),
-    (Slot::SecondMoment, "second_moment"),
-    (Slot::Gradient, "gradient"),
-    (Slot::Snapshot, "snapshot"),
-];
 
 impl Learner {
     pub fn new(plan: &Plan, descent: &Descent) -> Result<Self> {
@@ -79,8 +71,13 @@ impl Learner {
     }
 
     /// The reports of a whole batch under the next step's dropout, for a loss that couples its rows.
-    pub fn training_reports(&mut self, rows: &dyn Rows, crew: &Crew, reports: &mut Vec<f32>) -> Result<()> {
-        self.runner.collect(rows, Pass::Train(self.noise()), crew, reports)
+    pub fn training_reports(
+        &mut self,
+        rows: &dyn Rows,
+        workers: &Workers,
+        reports: &mut Vec<f32>,
+    ) -> Result<()> {
+        self.runner.collect(rows, Pass::Train(self.noise()), workers, reports)
     }
 
     /// Adds a batch of this total `weight` to the waiting gradient, and returns its weighted sum of losses.
@@ -89,9 +86,9 @@ impl Learner {
         rows: &dyn Rows,
         weight: f64,
         gradient: OutputGradient,
-        crew: &Crew,
+        workers: &Workers,
     ) -> Result<f64> {
-        let loss = self.backpropagate(rows, gradient, None, crew).inspect_err(|_| self.discard())?;
+        let loss = self.backpropagate(rows, gradient, None, workers).inspect_err(|_| self.discard())?;
         self.position.waiting_rows += rows.count() as u64;
         self.position.waiting_weight += weight;
         Ok(loss)
@@ -131,14 +128,14 @@ impl Learner {
         weight: f64,
         gradient: OutputGradient,
         rate_share: f64,
-        crew: &Crew,
+        workers: &Workers,
     ) -> Result<f64> {
         if self.descent.gradient_clip.is_some() {
-            let loss = self.accumulate(rows, weight, gradient, crew)?;
+            let loss = self.accumulate(rows, weight, gradient, workers)?;
             return self.apply(rate_share).map(|()| loss);
         }
         let update = self.descent.update(self.position.steps + 1, rate_share, weight.recip());
-        let loss = self.backpropagate(rows, gradient, Some(&update), crew)?;
+        let loss = self.backpropagate(rows, gradient, Some(&update), workers)?;
         self.position.steps += 1;
         Ok(loss)
     }
@@ -148,45 +145,54 @@ impl Learner {
         rows: &dyn Rows,
         gradient: OutputGradient,
         then: Option<&Update>,
-        crew: &Crew,
+        workers: &Workers,
     ) -> Result<f64> {
         let (pass, count, outputs) =
             (Pass::Train(self.noise()), rows.count(), self.runner.spec.graph.outputs());
         let (waiting, scratch) = (self.position.waiting_rows > 0, &mut self.output_gradient);
-        // A batch that went through `training_reports` in one piece is still in the model.
+        // A batch that went through `training_reports` in one micro-batch is still in the model.
         let mut still_in_model = self.runner.batch.rows() == count;
         let mut total = if let OutputGradient::Whole { loss, .. } = gradient { loss } else { 0.0 };
-        self.runner.each_piece(rows, self.runner.keeps_whole(pass), crew, |model, batch, piece| {
-            let (pass, mut sum) = (from_row(pass, piece.start), total);
-            let own = match gradient {
-                OutputGradient::ByPiece(score) => {
-                    memory::resize(scratch, piece.len() * outputs, 0.0)?;
-                    score(piece.start, model.forward(batch, pass, crew.threads_each())?, scratch, &mut sum);
-                    scratch.as_slice()
-                }
-                OutputGradient::Whole { gradient, .. } => {
-                    if !std::mem::take(&mut still_in_model) {
-                        model.forward(batch, pass, crew.threads_each())?;
+        self.runner.each_micro_batch(
+            rows,
+            self.runner.keeps_whole(pass),
+            workers,
+            |model, batch, micro_batch| {
+                let (pass, mut sum) = (from_row(pass, micro_batch.start), total);
+                let own = match gradient {
+                    OutputGradient::ByMicroBatch(score) => {
+                        memory::resize(scratch, micro_batch.len() * outputs, 0.0)?;
+                        score(
+                            micro_batch.start,
+                            model.forward(batch, pass, workers.threads_each())?,
+                            scratch,
+                            &mut sum,
+                        );
+                        scratch.as_slice()
                     }
-                    &gradient[piece.start * outputs..piece.end * outputs]
-                }
-            };
-            ensure!(sum.is_finite(), Diverged, "the loss is not finite, so no weight was changed");
-            model.backward(batch, own, waiting || piece.start > 0, then.filter(|_| piece.end == count))?;
-            total = sum;
-            Ok(())
-        })?;
+                    OutputGradient::Whole { gradient, .. } => {
+                        if !std::mem::take(&mut still_in_model) {
+                            model.forward(batch, pass, workers.threads_each())?;
+                        }
+                        &gradient[micro_batch.start * outputs..micro_batch.end * outputs]
+                    }
+                };
+                ensure!(sum.is_finite(), Diverged, "the loss is not finite, so no weight was changed");
+                model.backward(
+                    batch,
+                    own,
+                    waiting || micro_batch.start > 0,
+                    then.filter(|_| micro_batch.end == count),
+                )?;
+                total = sum;
+                Ok(())
+            },
+        )?;
         Ok(total)
     }
 
     fn slots(&self, gradient: bool, snapshot: bool) -> impl Iterator<Item = (Slot, &'static str)> + use<> {
-        let second = self.descent.optimizer.moments() == 2;
-        SLOTS.into_iter().filter(move |(slot, _)| match slot {
-            Slot::Weights | Slot::FirstMoment => true,
-            Slot::SecondMoment => second,
-            Slot::Gradient => gradient,
-            Slot::Snapshot => snapshot,
-        })
+        Slot::named(self.descent.optimizer, gradient, snapshot)
     }
 
     pub fn read(&mut self, slot: Slot) -> Result<Vec<f32>> {

@@ -32,7 +32,7 @@ pub struct Member {
 }
 
 /// The sizes that all members of an ensemble share.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Widths {
     pub weights: usize,
     pub anchors: usize,
@@ -40,17 +40,7 @@ pub struct Widths {
     pub ahead_rows: usize,
 }
 
-/// Fails if every member diverged.
-pub fn require_members(members: &[Member], diverged: usize) -> Result<()> {
-    ensure!(
-        !members.is_empty(),
-        Diverged,
-        "all {diverged} members diverged: lower `learn_rate`, or set `gradient_clip`"
-    );
-    Ok(())
-}
-
-/// Seed, index, best, piece rows, retries, hash of the weights, rows of history, out-of-bag rows.
+/// Seed, index, best, micro-batch rows, retries, hash of the weights, rows of history, out-of-bag rows.
 type Header = [u64; 8];
 
 impl Member {

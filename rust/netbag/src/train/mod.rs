@@ -1,23 +1,21 @@
-//! Training one network: the step, the loop around it, and the plan that fits both in memory.
+//! Training networks: the step, the loop around it, and the plan that fits both in memory.
 
-mod checkpoint;
-mod course;
+mod group;
 mod learner;
 mod member;
-pub(crate) mod model_file;
-mod objective;
 mod plan;
+mod run;
 mod runner;
 pub mod sequences;
 mod stopping;
 mod table;
 mod trainer;
 
-pub use checkpoint::{Checkpoint, Claim};
-pub use course::Saving;
+pub use group::{Group, train_members};
 pub use learner::{Learner, OutputGradient};
-pub use member::{HISTORY_COLUMNS, Member, Widths, require_members};
+pub use member::{HISTORY_COLUMNS, Member, Widths};
 pub use plan::{Demand, Item, Plan};
-pub use runner::Runner;
-pub use table::{Ahead, Course};
+pub use run::{Policy, Run, Saving};
+pub use runner::{Runner, StackRunner};
+pub use table::{KeptRows, TrainingTable};
 pub use trainer::{HostLoss, Loss, Trainer, TrainerStatus};

@@ -18,7 +18,7 @@ pub struct Demand {
     pub prefers_whole_batch: bool,
     /// The most networks that are worth running at once.
     pub tasks: usize,
-    /// Whether they are members that [`torch::run_stacked`] may train.
+    /// Whether they are members that may be stacked.
     pub stackable: bool,
     /// The rows that a member is validated on.
     pub scored_rows: usize,
@@ -27,6 +27,8 @@ pub struct Demand {
     pub snapshot: bool,
     /// Bytes held once: the encoded data.
     pub data: usize,
+    /// The rows of a table, for each of which a stacked member has a weight and a place in its shuffle.
+    pub rows: usize,
     /// Bytes that each worker holds beside its network: its rows and their results.
     pub bookkeeping: usize,
     /// Bytes of the finished ensemble.
@@ -36,7 +38,7 @@ pub struct Demand {
 /// One line of a plan, summed over the workers.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Item {
-    /// "parameters", "gradients", "optimizer", "snapshot", "data", "results", "forward" or "backward".
+    /// "parameters", "gradients", "optimizer", "snapshot", "data", "stacked data", "results", "forward" or "backward".
     pub part: &'static str,
     /// The block, for a forward or backward pass.
     pub block: Option<String>,
@@ -71,14 +73,15 @@ pub struct Plan {
     pub items: Vec<Item>,
 }
 
-/// A whole batch that needs no more than this many times the engine's best piece is left whole on request.
+/// A whole batch that needs no more than this many times the engine's best micro-batch is left whole on request.
 const WHOLE_BATCH_SLACK: usize = 8;
 
 /// The share of a device's free memory that is planned for. libtorch's cache and cuBLAS need the rest.
 const DEVICE_SHARE: f64 = 0.8;
 
-/// Each member of a stack has a thread.
-const MOST_STACKED: usize = 256;
+/// Enough to fill any device several times.
+const MOST_STACKED: usize = 4096;
+const STACKED_ROW_BYTES: usize = 32;
 /// A device is taken to be full once a stack has this many parameters, or numbers in its widest layer.
 const FULL_PARAMETERS: usize = 1 << 24;
 const FULL_LAYER: usize = 1 << 22;
@@ -92,7 +95,7 @@ impl Plan {
         Self::with_device(spec, demand, control, device_bytes)
     }
 
-    /// Gives up stacked members first, then rows per piece, then workers, and then keeping activations.
+    /// Gives up stacked members first, then rows per micro-batch, then workers, and then keeping activations.
     /// `device_bytes` is what a CUDA device has free.
     pub fn with_device(
         spec: Spec,
@@ -121,7 +124,7 @@ impl Plan {
         for (recompute, workers, stack) in stacked.chain(single) {
             let spec = Spec { recompute, stack, threads: threads / workers, ..spec.clone() };
             let footprint = spec.footprint();
-            for piece_rows in piece_choices(&spec, &footprint, demand, control)? {
+            for piece_rows in micro_batch_choices(&spec, &footprint, demand, control)? {
                 let plan = Self::of(spec.clone(), &footprint, demand, workers, piece_rows, limits);
                 if plan.excess().is_none() {
                     return Ok(plan);
@@ -153,6 +156,10 @@ impl Plan {
             fixed("data", demand.data.saturating_add(each(demand.bookkeeping))),
             fixed("results", demand.results),
         ];
+        // A stack has its own copy of the data, and for each member an epoch's rows with their weights and targets.
+        if spec.is_stacked() && demand.stackable {
+            items.push(fixed("stacked data", demand.data * workers + each(STACKED_ROW_BYTES * demand.rows)));
+        }
         for (part, nodes) in [("forward", &footprint.forward), ("backward", &footprint.backward)] {
             let nodes: Vec<(&String, &NodeBytes)> =
                 spec.graph.nodes.iter().map(|node| &node.block).zip(nodes).collect();
@@ -212,7 +219,7 @@ impl Plan {
             ("results", ..) => {
                 ("the finished ensemble".to_owned(), "set `keep` to a folder or lower `times`".to_owned())
             }
-            ("data", ..) => ("the data".to_owned(), "use fewer rows or predictors".to_owned()),
+            ("data" | "stacked data", ..) => ("the data".to_owned(), "use fewer rows or predictors".to_owned()),
             (pass, Some(block), coupling) => (
                 format!("the {pass} pass of block `{block}` on {} rows", self.piece_rows),
                 match coupling {
@@ -259,15 +266,15 @@ fn stack_choices(
         .min(FULL_LAYER / widest.saturating_mul(demand.batch_rows).max(1));
     let wanted = control.stack.map_or(if spec.is_on_cpu() { 1 } else { filling }, Limit::get);
     let most = if demand.stackable { wanted.min(MOST_STACKED) } else { 1 };
-    // Seats take members in turn, and equal turns leave the fewest empty.
+    // Places take members in turn, and equal turns leave the fewest empty.
     let members = demand.tasks.div_ceil(workers).max(1);
     let even = move |most: usize| members.div_ceil(members.div_ceil(most.max(1)));
     std::iter::successors(Some(even(most)), move |&stack| Some(even(stack / 2)))
         .take_while(|&stack| stack > 1)
 }
 
-/// The rows that a piece could have, from the best down to the fewest.
-fn piece_choices(
+/// The rows that a micro-batch could have, from the best down to the fewest.
+fn micro_batch_choices(
     spec: &Spec,
     footprint: &Footprint,
     demand: &Demand,
@@ -286,7 +293,7 @@ fn piece_choices(
     }
     let whole = demand.prefers_whole_batch && batch <= WHOLE_BATCH_SLACK * footprint.best_piece_rows;
     let even = if whole { batch } else { batch.div_ceil(batch.div_ceil(footprint.best_piece_rows)) };
-    // Validation runs in pieces of this size too, so small batches still get a tile, or on a device all they can.
+    // Validation runs in micro-batches of this size too, so small batches still get a tile, or on a device all they can.
     let scored = if spec.is_on_cpu() && spec.stack == 1 { 0 } else { demand.scored_rows };
     let scored = scored.min(footprint.best_piece_rows).max(TILE_ROWS);
     let best = asked.map_or(even.max(scored), |rows| rows.min(batch.max(scored))).next_multiple_of(least);

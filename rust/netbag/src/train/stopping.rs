@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 /// A weighted sum of losses.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Tally {
+pub struct LossSum {
     pub sum: f64,
     pub weight: f64,
 }
 
-impl Tally {
+impl LossSum {
     pub fn plus(self, other: Self) -> Self {
         Self { sum: self.sum + other.sum, weight: self.weight + other.weight }
     }
@@ -28,7 +28,7 @@ pub struct Stopper {
     pub last_gain: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Decision {
     /// These are the best weights so far.
     pub snapshot: bool,
@@ -37,7 +37,7 @@ pub struct Decision {
 }
 
 impl Stopper {
-    pub fn judge(&mut self, halves: [Tally; 2], step: u64, tol: f64) -> Decision {
+    pub fn judge(&mut self, halves: [LossSum; 2], step: u64, tol: f64) -> Decision {
         let loss = halves[0].plus(halves[1]).mean();
         if self.best.is_none_or(|best| best - loss > tol * best.abs()) {
             self.last_gain = step;
@@ -59,8 +59,8 @@ impl Stopper {
 mod tests {
     use super::*;
 
-    fn halves(first: f64, second: f64) -> [Tally; 2] {
-        [first, second].map(|sum| Tally { sum, weight: 1.0 })
+    fn halves(first: f64, second: f64) -> [LossSum; 2] {
+        [first, second].map(|sum| LossSum { sum, weight: 1.0 })
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Data that has broken similar packages.
 
 use netbag::Kind;
-use netbag::ensemble::{Output, Query, Request, Source};
+use netbag::ensemble::{Ensemble, Output, Query, RowsAsked};
 use netbag::job::Job;
 use serde_json::json;
 
@@ -111,7 +111,7 @@ fn a_new_level_is_missing_with_a_warning_and_levels_match_by_name() {
     let mut values = [0.0; 5];
     let warnings = fit
         .predict(
-            Source::New((&table(&new.x)).into()),
+            RowsAsked::New((&table(&new.x)).into()),
             &Query::default(),
             Output::RowMajor(&mut values),
             Job::default(),
@@ -125,13 +125,15 @@ fn a_new_level_is_missing_with_a_warning_and_levels_match_by_name() {
 
     let (data, rows, keeping) =
         (sample.data(), table(&new.x), options(&tiny(json!({ "control": { "keep": "predictions" } }))));
-    let kept = netbag::ensemble::fit(
-        Request { ahead: Some((&rows).into()), ..Request::new(&data, &keeping) },
+    let kept = Ensemble::fit(
+        netbag::ensemble::TableInput { ahead: Some((&rows).into()), ..(&data).into() },
+        &keeping,
+        0,
         Job::default(),
     )
     .unwrap();
     assert_eq!(
-        kept.predict(Source::Kept, &Query::default(), Output::RowMajor(&mut [0.0; 5]), Job::default())
+        kept.predict(RowsAsked::Kept, &Query::default(), Output::RowMajor(&mut [0.0; 5]), Job::default())
             .unwrap(),
         warnings
     );

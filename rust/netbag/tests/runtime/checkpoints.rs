@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use netbag::Kind;
-use netbag::ensemble::{Request, fit};
+use netbag::ensemble::Ensemble;
 use netbag::job::Job;
 use netbag::store::FolderLock;
 use serde_json::{Value, json};
@@ -126,8 +126,7 @@ fn a_folder_serves_one_fit_and_one_process() {
     let (sample, folder) = (Sample::curved(1, 60), tempfile::tempdir().unwrap());
     let call = tiny(json!({ "control": { "checkpoint": folder.path() } }));
     let seeded_by_host = |default_seed| {
-        fit(Request { default_seed, ..Request::new(&sample.data(), &options(&call)) }, Job::default())
-            .unwrap()
+        Ensemble::fit((&sample.data()).into(), &options(&call), default_seed, Job::default()).unwrap()
     };
     assert!(file_bytes(&seeded_by_host(5)) == file_bytes(&seeded_by_host(6)));
     assert!(

@@ -22,7 +22,7 @@ fn grown_and_merged_fits_are_the_whole_fit() {
         let whole = file_bytes(&part(1, 30));
         assert!(
             file_bytes(
-                &part(1, 10).grow(&sample.data(), None, 20, &Default::default(), Job::default()).unwrap()
+                &part(1, 10).grow((&sample.data()).into(), 20, &Default::default(), Job::default()).unwrap()
             ) == whole
         );
         assert!(file_bytes(&Ensemble::merge(&[&part(12, 19), &part(1, 4), &part(5, 7)]).unwrap()) == whole);
@@ -49,7 +49,7 @@ fn only_fits_of_the_same_data_and_options_join() {
         &["other data"],
     );
     assert_refused(
-        fit.grow(&changed.data(), None, 1, &Default::default(), Job::default()),
+        fit.grow((&changed.data()).into(), 1, &Default::default(), Job::default()),
         Kind::Data,
         &["not the data"],
     );

@@ -123,10 +123,10 @@ proptest! {
 
     #[test]
     fn any_bytes_give_texts_or_an_error(
-        pieces in prop::collection::vec(prop::sample::select(&["\"", ",", "\n", "\r", "text", "{", "}", ":", "\0", "\u{feff}", " "][..]), 0..25),
+        fragments in prop::collection::vec(prop::sample::select(&["\"", ",", "\n", "\r", "text", "{", "}", ":", "\0", "\u{feff}", " "][..]), 0..25),
         name in prop::sample::select(&["a.csv", "a.jsonl", "a.txt"][..]),
     ) {
-        match Desk::new().texts(name, format!("text\n{}", pieces.concat()), json!({ "skip_bad_lines": true })) {
+        match Desk::new().texts(name, format!("text\n{}", fragments.concat()), json!({ "skip_bad_lines": true })) {
             Ok(texts) => prop_assert!(!strings(&texts).is_empty()),
             Err(error) => prop_assert_eq!(error.kind, Kind::Data, "{}", error),
         }

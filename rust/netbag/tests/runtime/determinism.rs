@@ -1,4 +1,4 @@
-//! The same bits whatever the threads, the pieces or the size of the ensemble.
+//! The same bits whatever the threads, the micro-batches or the size of the ensemble.
 
 use netbag::train::{Loss, Trainer};
 use proptest::prelude::*;
@@ -25,7 +25,7 @@ proptest! {
     #![proptest_config(seeded(12))]
 
     #[test]
-    fn members_that_share_a_piece_answer_as_for_each_row_alone(rows in 1..1500usize, threads in 1..4) {
+    fn members_that_share_a_micro_batch_answer_as_for_each_row_alone(rows in 1..1500usize, threads in 1..4) {
         let (fit, new) = (Sample::curved(1, 100).fit(tiny(json!({}))), Sample::curved(2, rows));
         // With a limit of its own, even a short prediction runs on the pool.
         let query = json!({ "type": "members", "control": { "threads": threads, "memory_limit": 1e8 } });
@@ -77,7 +77,7 @@ fn a_member_is_the_same_in_any_ensemble_and_differs_by_seed() {
 }
 
 #[test]
-fn pieces_change_no_bit() {
+fn micro_batches_change_no_bit() {
     let mut sample = Sample::curved(3, 430);
     sample.weights = Some((0..430).map(|row| 0.5 + f64::from(row % 5)).collect());
     let groups = json!([
@@ -93,7 +93,7 @@ fn pieces_change_no_bit() {
         json!({ "network": { "type": "density", "shared": [10], "head": [6], "dropout": 0.2 } }),
         json!({ "network": { "type": "hemispheres", "groups": groups, "hidden_units": [6], "dropout": 0.2 } }),
     ] {
-        // 215 rows: whole, and in 2, 3, 4 and 7 pieces, of which the last is short.
+        // 215 rows: whole, and in 2, 3, 4 and 7 micro-batches, of which the last is short.
         let base = with(
             json!({
                 "times": 2, "epochs": 4, "batch_size": "Inf",

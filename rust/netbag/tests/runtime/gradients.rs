@@ -18,7 +18,15 @@ use crate::support::*;
 fn check_network(network: Value, rows: usize, inputs: usize) {
     let block = options(&json!({ "network": network })).network().unwrap();
     let graph = Arc::new(
-        build(&block, &Schema::unscaled(inputs).unwrap(), 0, Head { outputs: 1, constants: 0 }).unwrap().0,
+        build(
+            &block,
+            &Schema::unscaled(inputs).unwrap(),
+            0,
+            Head { outputs: 1, constants: 0 },
+            Default::default(),
+        )
+        .unwrap()
+        .0,
     );
     let mut model =
         Spec::new(graph.clone(), &Control::default(), Some(Optimizer::Sgd)).unwrap().model().unwrap();
@@ -147,7 +155,7 @@ proptest! {
     fn every_family(seed in 0..1000u64) {
         for family in FAMILIES {
             let (sample, mut random) = (Sample::for_family(family, seed, 1), Random::new(seed + 1));
-            let likelihood = options(&json!({ "family": family })).trainer_learning().unwrap().likelihood;
+            let likelihood = options(&json!({ "family": family })).trainer_learning().unwrap().likelihood.unwrap();
             let outcome = Outcome::unscaled(likelihood, vec!["y".into()], sample.y[0].levels.clone(), false).unwrap();
             let width = outcome.head().outputs + outcome.head().constants;
             let outputs: Vec<f32> = (0..width).map(|_| random.normal() as f32).collect();

@@ -1,6 +1,6 @@
 //! The budget, and ensembles that are not held in memory.
 
-use netbag::ensemble::{Query, Request, Source, fit, plan};
+use netbag::ensemble::{Ensemble, Query, RowsAsked};
 use netbag::job::Job;
 use netbag::train::Plan;
 use netbag::{Kind, Result};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn plan_for(sample: &Sample, json: &Value) -> Result<Plan> {
-    plan(Request::new(&sample.data(), &options(json)), Job::default())
+    Ensemble::plan((&sample.data()).into(), &options(json), Job::default())
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn members_in_a_folder_predict_the_same_and_a_bad_file_is_named() {
     let from_moved = || sample.try_predict(&filed, json!({ "control": { "keep": moved } }));
     assert_eq!(from_moved().unwrap(), sample.predict(&held, "numeric"));
     let grown = |control: Value| {
-        filed.grow(&sample.data(), None, 1, &serde_json::from_value(control).unwrap(), Job::default())
+        filed.grow((&sample.data()).into(), 1, &serde_json::from_value(control).unwrap(), Job::default())
     };
     assert_refused(grown(json!({})), Kind::Io, &["member-000001", "`keep`"]);
     assert_eq!(sample.predict(&grown(json!({ "keep": moved })).unwrap(), "members").len(), 80 * 5);
@@ -82,10 +82,22 @@ fn keeping_predictions_answers_for_the_rows_given_and_no_others() {
     let (sample, ahead) = (Sample::curved(1, 80), Sample::curved(2, 9));
     let (data, rows, options) =
         (sample.data(), table(&ahead.x), options(&tiny(json!({ "control": { "keep": "predictions" } }))));
-    let kept = fit(Request { ahead: Some((&rows).into()), ..Request::new(&data, &options) }, Job::default())
+    let kept = Ensemble::fit(
+        netbag::ensemble::TableInput { ahead: Some((&rows).into()), ..(&data).into() },
+        &options,
+        0,
+        Job::default(),
+    )
+    .unwrap();
+    let grown = kept
+        .grow(
+            netbag::ensemble::TableInput { ahead: Some((&rows).into()), ..(&data).into() },
+            2,
+            &Default::default(),
+            Job::default(),
+        )
         .unwrap();
-    let grown = kept.grow(&data, Some((&rows).into()), 2, &Default::default(), Job::default()).unwrap();
-    let answer = grown.predict_vec(Source::Kept, &Query::default(), Job::default()).unwrap();
+    let answer = grown.predict_vec(RowsAsked::Kept, &Query::default(), Job::default()).unwrap();
     assert_eq!(answer, ahead.predict(&sample.fit(tiny(json!({ "times": 6 }))), "numeric"));
     assert_refused(ahead.try_predict(&kept, json!({})), Kind::Argument, &["`keep`"]);
 }

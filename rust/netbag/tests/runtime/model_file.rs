@@ -44,14 +44,14 @@ fn any_safetensors_reader_can_use_the_weights() {
     let weights = SafeTensors::deserialize(&bytes).unwrap().tensor("weights").unwrap();
     let weights: Vec<f64> =
         weights.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).into()).collect();
-    let identity = &header["about"]["model"]["identity"];
+    let data = &header["about"]["data"];
     let scaled = (0..4).map(|at| {
-        let scaling = &identity["schema"]["predictors"][at]["encoding"]["numeric"];
+        let scaling = &data["schema"]["predictors"][at]["encoding"]["numeric"];
         weights[at] * (sample.x[at].values[0] - scaling["centre"].as_f64().unwrap())
             / scaling["scale"].as_f64().unwrap()
     });
-    let by_hand = identity["outcome"]["centre"][0].as_f64().unwrap()
-        + identity["outcome"]["scale"][0].as_f64().unwrap() * (scaled.sum::<f64>() + weights[4]);
+    let by_hand = data["outcome"]["centre"][0].as_f64().unwrap()
+        + data["outcome"]["scale"][0].as_f64().unwrap() * (scaled.sum::<f64>() + weights[4]);
     assert_close(&sample.predict(&fit, "numeric")[..1], &[by_hand], 1e-6);
 }
 
@@ -102,4 +102,23 @@ fn a_failed_save_leaves_the_old_file_and_nothing_else() {
         (b"old".to_vec(), 1)
     );
     assert_refused(Ensemble::load(folder.path()), Kind::Io, &["not a regular file"]);
+}
+
+proptest::proptest! {
+    #![proptest_config(seeded(300))]
+
+    /// The graph is read from the file, so any of its numbers may be wrong.
+    #[test]
+    fn a_graph_with_a_wrong_number_is_refused_or_runs(place in 0..10_000usize, digit in b'0'..=b'9') {
+        static SAVED: std::sync::LazyLock<Vec<u8>> =
+            std::sync::LazyLock::new(|| file_bytes(&Sample::curved(1, 12).fit(json!({ "times": 1, "epochs": 1, "hidden_units": [2, 3] }))));
+        let mut bytes = SAVED.clone();
+        let find = |text: &str| SAVED.windows(text.len()).position(|window| window == text.as_bytes()).unwrap();
+        let digits = Vec::from_iter((find("nodes")..find("reported") + 16).filter(|&at| SAVED[at].is_ascii_digit()));
+        bytes[digits[place % digits.len()]] = digit;
+        match Ensemble::from_bytes(bytes.into(), Trust::Verified) {
+            Ok(fit) => assert_eq!(Sample::curved(2, 5).predict(&fit, "numeric").len(), 5),
+            Err(error) => assert_eq!(error.kind, Kind::Format, "{error}"),
+        }
+    }
 }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use netbag::Kind;
 use netbag::config::parse;
-use netbag::ensemble::{Ensemble, Output, Query, Source};
+use netbag::ensemble::{Ensemble, Output, Query, RowsAsked};
 use netbag::job::Job;
+use netbag::store::Trust;
 use netbag::train::{Loss, Trainer};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -87,9 +88,9 @@ impl Case {
         let point = if fit.outcome().classes.is_some() { "prob" } else { "numeric" };
         for name in self.answers.keys() {
             let (source, r#type) = match name.as_str() {
-                "fitted" => (Source::OutOfBag, point),
-                "kept" => (Source::Kept, point),
-                r#type => (Source::New((&x).into()), r#type),
+                "fitted" => (RowsAsked::OutOfBag, point),
+                "kept" => (RowsAsked::Kept, point),
+                r#type => (RowsAsked::New((&x).into()), r#type),
             };
             let level = r#type.ends_with("_int").then_some(0.5);
             let query = json!({ "type": r#type, "level": level, "control": control });
@@ -116,6 +117,41 @@ fn ensembles_give_their_answers() {
 }
 
 #[test]
+fn ensembles_grow_with_their_own_options_and_save_again() {
+    let grows = |case: &Case| {
+        ["defaults", "gaussian", "laplace", "huber", "density", "blocks", "hemispheres"]
+            .contains(&case.file.file_stem().unwrap().to_str().unwrap())
+    };
+    for case in cases("ensemble") {
+        let (old, sample) = (Ensemble::load(&fixture(&case.file)).unwrap(), case.training());
+        case.check_ensemble(
+            &Ensemble::from_bytes(file_bytes(&old).into(), Trust::Verify).unwrap(),
+            json!({}),
+        );
+        if grows(&case) {
+            // The same members, trained again from what the file stores, are those that it holds.
+            let again = old.emptied(0).grow(
+                (&sample.data()).into(),
+                old.members().len(),
+                &Default::default(),
+                Job::default(),
+            );
+            case.check_ensemble(&again.unwrap(), json!({}));
+            let grown = old.grow((&sample.data()).into(), 2, &Default::default(), Job::default()).unwrap();
+            assert_eq!(grown.members().len(), old.members().len() + 2);
+        }
+    }
+}
+
+#[test]
+fn a_file_from_a_recipe_still_refuses_raw_columns() {
+    let fit = Ensemble::load(&fixture("recipe.safetensors")).unwrap();
+    let new = rows("new", &PREDICTORS);
+    let answer = fit.predict_vec(RowsAsked::New((&table(&new.x)).into()), &Query::default(), Job::default());
+    assert_refused(answer, Kind::Data, &["recipe", "`prepared`"]);
+}
+
+#[test]
 fn trainers_go_on_as_they_would_have() {
     let sample = rows("training", &PREDICTORS[..2]);
     let data = sample.data();
@@ -131,20 +167,25 @@ fn trainers_go_on_as_they_would_have() {
 #[test]
 fn checkpoints_resume() {
     for case in cases("checkpoint") {
-        let resume = |damaged: Option<&str>| {
+        let resume = |options: &Value, damaged: Option<&str>| {
             let copy = tempfile::tempdir().unwrap();
             for entry in fixture(&case.file).read_dir().unwrap().flatten() {
                 std::fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
             }
             damaged.inspect(|name| std::fs::write(copy.path().join(name), "damaged").unwrap());
             let control = json!({ "control": { "checkpoint": copy.path() } });
-            case.training().try_fit(with(case.options.clone(), control))
+            case.training().try_fit(with(options.clone(), control))
         };
-        case.check_ensemble(&resume(None).unwrap(), json!({}));
+        // The oldest was made when the bootstrap was the default, by a call that named no scheme.
+        let original = with(case.options.clone(), json!({ "resample": null }));
+        for options in [&case.options, &original, &json!({ "times": 3 })] {
+            case.check_ensemble(&resume(options, None).unwrap(), json!({}));
+        }
+        assert_refused(resume(&json!({ "learn_rate": 0.123 }), None), Kind::Option, &["`learn_rate`"]);
         // Starting afresh would give the same answers, so show that the members' files are read.
         for name in ["finished-000001.safetensors", "running-000002.safetensors"] {
             assert!(fixture(&case.file).join(name).is_file());
-            assert_refused(resume(Some(name)), Kind::Format, &[name]);
+            assert_refused(resume(&case.options, Some(name)), Kind::Format, &[name]);
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::support::*;
 fn draw(scheme: &Value, rows: u32, index: u64) -> Bag {
     let (scheme, usable): (Resample, _) =
         (serde_json::from_value(scheme.clone()).unwrap(), Vec::from_iter(0..rows));
-    Sampler::new(&scheme, &usable, rows as usize).unwrap().draw(MemberId { seed: 1, index }).unwrap()
+    Sampler::new(scheme, &usable, rows as usize).unwrap().draw(MemberId { seed: 1, index }).unwrap()
 }
 
 proptest! {

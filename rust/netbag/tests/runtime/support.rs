@@ -2,7 +2,7 @@
 
 use netbag::config::{Options, parse};
 use netbag::data::{Column, Dataset, Table};
-use netbag::ensemble::{Ensemble, Query, Request, Source, fit};
+use netbag::ensemble::{Ensemble, Query, RowsAsked};
 use netbag::job::Job;
 use netbag::rng::{MemberId, Purpose, Stream};
 use netbag::{Kind, Result};
@@ -157,7 +157,7 @@ impl Sample {
     }
 
     pub fn try_fit(&self, options: Value) -> Result<Ensemble> {
-        fit(Request::new(&self.data(), &parse(&options.to_string())?), Job::default())
+        Ensemble::fit((&self.data()).into(), &parse(&options.to_string())?, 0, Job::default())
     }
 
     #[track_caller]
@@ -168,7 +168,7 @@ impl Sample {
     pub fn try_predict(&self, fit: &Ensemble, query: Value) -> Result<Vec<f64>> {
         let data = self.data();
         fit.predict_vec(
-            Source::New(netbag::ensemble::NewRows { x: &data.x, offset: data.offset }),
+            RowsAsked::New(netbag::ensemble::NewRows { x: &data.x, offset: data.offset }),
             &parse(&query.to_string())?,
             Job::default(),
         )
@@ -209,7 +209,8 @@ pub fn options(json: &Value) -> Options {
 }
 
 pub fn out_of_bag(fit: &Ensemble, query: Value) -> Vec<f64> {
-    fit.predict_vec(Source::OutOfBag, &parse::<Query>(&query.to_string()).unwrap(), Job::default()).unwrap()
+    fit.predict_vec(RowsAsked::OutOfBag, &parse::<Query>(&query.to_string()).unwrap(), Job::default())
+        .unwrap()
 }
 
 pub fn file_bytes(fit: &Ensemble) -> Vec<u8> {

@@ -2,9 +2,9 @@
 
 use netbag::Kind;
 use netbag::engine::Noise;
-use netbag::engine::fused::Dropout;
-use netbag::ensemble::{Request, fit};
+use netbag::ensemble::Ensemble;
 use netbag::job::{Job, Verdict};
+use netbag::kernels::Dropout;
 use netbag::train::{Loss, Trainer};
 use serde_json::json;
 
@@ -130,8 +130,10 @@ fn a_stopped_fit_hands_back_its_finished_members_and_can_grow_into_the_whole() {
         let mut on_progress = |progress: netbag::job::Progress| {
             if progress.members_finished > 0 { verdict } else { Verdict::Continue }
         };
-        fit(
-            Request::new(&sample.data(), &options(&json)),
+        Ensemble::fit(
+            (&sample.data()).into(),
+            &options(&json),
+            0,
             Job { on_progress: Some(&mut on_progress), ..Job::default() },
         )
     };
@@ -140,7 +142,7 @@ fn a_stopped_fit_hands_back_its_finished_members_and_can_grow_into_the_whole() {
     assert!(part.summary().interrupted);
     let size = part.members().last().unwrap().id.index as usize + 3;
     let grown = part
-        .grow(&sample.data(), None, size - part.members().len(), &Default::default(), Job::default())
+        .grow((&sample.data()).into(), size - part.members().len(), &Default::default(), Job::default())
         .unwrap();
     assert!(file_bytes(&grown) == file_bytes(&sample.fit(with(json, json!({ "times": size })))));
 }

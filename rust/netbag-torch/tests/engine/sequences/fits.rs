@@ -2,7 +2,7 @@
 
 use netbag::Kind;
 use netbag::job::{Job, Progress, Verdict};
-use netbag::sequence::Fit;
+use netbag::sequence::SequenceModel;
 use netbag::store::{Contents, Trust, contents_of};
 use netbag::train::{Loss, Trainer};
 use serde_json::json;
@@ -100,11 +100,11 @@ fn a_file_gives_the_same_fit() {
         let bytes = fit.writer().unwrap().into_vec().unwrap();
         assert_eq!(contents_of(&bytes), Some(Contents::SequenceModel));
         assert_error(
-            Fit::from_bytes(bytes[..bytes.len() - 1].to_vec().into(), Trust::Verify),
+            SequenceModel::from_bytes(bytes[..bytes.len() - 1].to_vec().into(), Trust::Verify),
             Kind::Format,
             &[],
         );
-        let opened = Fit::from_bytes(bytes.into(), Trust::Verify).unwrap();
+        let opened = SequenceModel::from_bytes(bytes.into(), Trust::Verify).unwrap();
         assert_eq!(loss(&opened, &source), loss(&fit, &source));
         assert_eq!(json!(opened.summary()), json!(fit.summary()));
     }
@@ -124,7 +124,7 @@ fn a_stopped_fit_keeps_what_it_has_and_resumes_to_the_same_bits() {
                 }
                 monitor.tell(Verdict::Finish);
             });
-            netbag::sequence::fit(&source, &options(&saving), 0, job).unwrap()
+            SequenceModel::fit(&source, &options(&saving), 0, job).unwrap()
         });
         assert!(stopped.summary().interrupted && stopped.history().count() < whole.history().count());
         assert!(loss(&stopped, &source).is_finite());
@@ -173,14 +173,15 @@ fn a_trainer_takes_any_sizes_and_generates_like_its_targets() {
     let source = pairs(&[Example { ids: vec![1], target: vec![5; 40], vectors: Vec::new() }]);
     let mut trainer = trainer(9, 9, &transformer(json!({"learn_rate": 0.01})));
     (0..15).for_each(|_| drop(trainer.step(Loss::Sequences(&source))));
-    let (pieces, sampling) = (trainer.status().piece_rows, json!({"temperature": 99, "max_length": 20_000}));
+    let (micro_batches, sampling) =
+        (trainer.status().piece_rows, json!({"temperature": 99, "max_length": 20_000}));
     let mut generated =
         |decoding: Value| match trainer.generate(&source, &serde_json::from_value(decoding).unwrap()) {
             Ok(Generated::Tokens(mut tokens)) => tokens.remove(0),
             other => panic!("{other:?}"),
         };
     assert!(generated(json!({})).len() >= 40 && generated(sampling).iter().all(|&id| id >= 5));
-    assert_eq!(trainer.status().piece_rows, pieces);
+    assert_eq!(trainer.status().piece_rows, micro_batches);
 }
 
 #[test]
@@ -195,7 +196,7 @@ fn a_run_that_diverges_late_keeps_its_best_weights() {
 #[test]
 fn a_stream_fills_a_window_whatever_the_batch_size() {
     let json = mlstm(json!({"batch_size": "Inf", "resample": {"type": "none"}}));
-    let plan = netbag::sequence::plan(&texts(&["a".repeat(104)]), &options(&json), Job::default()).unwrap();
+    let plan = SequenceModel::plan(&texts(&["a".repeat(104)]), &options(&json), Job::default()).unwrap();
     assert_eq!(plan.batch_rows, 100);
 }
 
@@ -204,7 +205,33 @@ fn a_test_share_that_could_not_be_scored_is_refused_before_training() {
     let split = json!({"type": "split", "proportions": [8, 1, 1]});
     let json = mlstm(json!({"times": 8, "resample": split, "control": {"memory_limit": 12e6}}));
     let planned =
-        |json: &Value| netbag::sequence::plan(&texts(&sentences(1, 50)), &options(json), Job::default());
+        |json: &Value| SequenceModel::plan(&texts(&sentences(1, 50)), &options(json), Job::default());
     assert_error(planned(&json), Kind::Memory, &["12000000 bytes"]);
     planned(&with(&json, json!({"times": 2}))).unwrap();
+}
+
+#[test]
+fn growing_and_joining_give_the_members_of_one_fit() {
+    let source = texts(&sentences(1, 60));
+    let json = mlstm(json!({"steps": 6, "resample": {"type": "split", "proportions": [4, 1, 1]}}));
+    let part = |first: u64, times: usize| {
+        fit(&source, &with(&json, json!({"first_member": first, "times": times}))).unwrap()
+    };
+    let (whole, control) = (part(1, 3), options(&json).control);
+    let grown = part(1, 1).grow(&source, 2, &control, Job::default()).unwrap();
+    let joined = SequenceModel::merge(&[&part(3, 1), &part(1, 2)]).unwrap();
+    let completed = joined.complete(&source, 0, &control, Job::default()).unwrap();
+    for other in [&grown, &completed] {
+        assert_eq!(weights(other), weights(&whole));
+        assert_eq!(other.summary().test.unwrap().loss, whole.summary().test.unwrap().loss);
+    }
+    assert!(joined.summary().test.is_none());
+    assert_error(
+        whole.grow(&texts(&sentences(2, 60)), 1, &control, Job::default()),
+        Kind::Data,
+        &["not the source"],
+    );
+    assert_error(SequenceModel::merge(&[&whole, &grown]), Kind::Argument, &["repeats member 1"]);
+    let reseeded = fit(&source, &with(&json, json!({"seed": 99}))).unwrap();
+    assert_error(SequenceModel::merge(&[&whole, &reseeded]), Kind::Argument, &["`seed`"]);
 }

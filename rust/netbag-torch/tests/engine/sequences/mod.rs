@@ -10,7 +10,7 @@ use netbag::config::Control;
 use netbag::data::sequences::{Example, Pairs, Source, Texts};
 use netbag::job::Job;
 use netbag::rng::{MemberId, Purpose, Stream};
-use netbag::sequence::{Fit, Generated};
+use netbag::sequence::{Generated, SequenceModel};
 use serde_json::{Value, json};
 
 use crate::sample::{options, with};
@@ -63,22 +63,22 @@ fn both(more: Value) -> [(Source, Value); 2] {
     [(pairs(&reversals(1, 70, 1..=12)), transformer(more.clone())), (texts(&sentences(1, 50)), mlstm(more))]
 }
 
-fn fit(source: &Source, json: &Value) -> netbag::Result<Fit> {
-    netbag::sequence::fit(source, &options(json), 7, Job::default())
+fn fit(source: &Source, json: &Value) -> netbag::Result<SequenceModel> {
+    SequenceModel::fit(source, &options(json), 7, Job::default())
 }
 
 fn one_thread() -> Control {
     Control { threads: Some(1), ..Control::default() }
 }
 
-fn loss(fit: &Fit, source: &Source) -> f64 {
+fn loss(fit: &SequenceModel, source: &Source) -> f64 {
     fit.evaluate(source, &one_thread(), Job::default()).unwrap().loss
 }
 
-fn generate(fit: &Fit, source: &Source, decoding: Value) -> netbag::Result<Generated> {
+fn generate(fit: &SequenceModel, source: &Source, decoding: Value) -> netbag::Result<Generated> {
     fit.generate(source, &netbag::config::parse(&decoding.to_string())?, &one_thread(), Job::default())
 }
 
-fn weights(fit: &Fit) -> Vec<f64> {
+fn weights(fit: &SequenceModel) -> Vec<f64> {
     fit.members().iter().flat_map(|member| member.weights.iter().copied().map(f64::from)).collect()
 }

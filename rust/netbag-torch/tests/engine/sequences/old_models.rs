@@ -26,7 +26,7 @@ fn saved_models_give_their_answers() {
     assert!(cases.len() >= 2);
     for case in cases {
         let (file, answers) = (case["file"].as_str().unwrap(), &case["answers"]);
-        let (fit, source) = (Fit::load(&folder.join(file)).unwrap(), source_of(&case["asked"]));
+        let (fit, source) = (SequenceModel::load(&folder.join(file)).unwrap(), source_of(&case["asked"]));
         assert_close(&[loss(&fit, &source)], &[answers["loss"].as_f64().unwrap()], 1e-4, file);
         assert_eq!(
             json!(generate(&fit, &source, json!({"max_length": 4})).unwrap()),
@@ -34,6 +34,14 @@ fn saved_models_give_their_answers() {
             "{file}"
         );
         if let Source::Texts(_) = source {
+            let fitted_on = texts(&Vec::from_iter(
+                ["a caf\u{e9} opens", "the tea is hot"].repeat(16).into_iter().map(String::from),
+            ));
+            let grown = fit.grow(&fitted_on, 1, &one_thread(), Job::default()).unwrap();
+            assert_eq!(
+                grown.summary().members.iter().map(|member| member.steps).collect::<Vec<_>>(),
+                [400, 400]
+            );
             let expected: Vec<f64> = from_value(answers["embedding"].clone()).unwrap();
             assert_close(&fit.embed(&source, &one_thread(), Job::default()).unwrap(), &expected, 1e-4, file);
         }

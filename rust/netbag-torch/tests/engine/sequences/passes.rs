@@ -1,11 +1,12 @@
-//! One piece through the engine: against PyTorch, and under changes that must not matter.
+//! One micro-batch through the engine: against PyTorch, and under changes that must not matter.
 //! `tests/fixtures/pytorch/sequences.py` made the cases.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 
-use netbag::engine::sequences::{Outputs, PADDING, Piece, Span, SpanMut, Task};
+use netbag::engine::sequences::{MicroBatch, Outputs, PADDING, Task};
 use netbag::engine::{Model, Noise, Slot, Spec};
+use netbag::engine::{Span, SpanMut};
 use netbag::network::Graph;
 use netbag::optim::Optimizer;
 use serde_json::{Value, json};
@@ -81,7 +82,7 @@ impl Case {
         let lengths = Vec::from_iter(rows.iter().map(|row| row.tokens.len() as i64 - 1));
         let inputs = padded(each(|row| &row.tokens[..row.tokens.len() - 1]), 2);
         let targets = padded(each(|row| &row.tokens[1..]), PADDING);
-        let piece = Piece {
+        let micro_batch = MicroBatch {
             task,
             source_lengths: Span::of(&source_lengths),
             source_ids: Span::of(&ids),
@@ -98,16 +99,16 @@ impl Case {
         let (mut state, mut logs) =
             (Vec::from_iter(rows.iter().flat_map(|row| row.state.clone())), vec![0.0; targets.len()]);
         let outputs = Outputs { state: SpanMut::of(&mut state), results: SpanMut::of(&mut logs) };
-        self.model.sequences(&piece, outputs).unwrap();
+        self.model.sequences(&micro_batch, outputs).unwrap();
         let real = logs.into_iter().zip(targets).filter(|pair| pair.1 != PADDING).map(|pair| pair.0.into());
         [real.collect(), state.into_iter().map(f64::from).collect()]
     }
 
-    /// The log probabilities, and then the gradient, of the batch in pieces of so many rows.
+    /// The log probabilities, and then the gradient, of the batch in micro-batches of so many rows.
     fn learnt(&mut self, piece_rows: usize, recompute: bool) -> Vec<f64> {
         let (rows, mut found) = (self.rows.clone(), Vec::new());
-        for (at, piece) in rows.chunks(piece_rows).enumerate() {
-            found.extend(&self.run(piece, Task::Learn, at * piece_rows, recompute)[0]);
+        for (at, micro_batch) in rows.chunks(piece_rows).enumerate() {
+            found.extend(&self.run(micro_batch, Task::Learn, at * piece_rows, recompute)[0]);
         }
         let mut gradient = vec![0.0; self.graph.parameter_count()];
         self.model.read(Slot::Gradient, &mut gradient).unwrap();

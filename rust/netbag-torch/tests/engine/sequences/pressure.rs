@@ -24,7 +24,7 @@ alone! {
         let mut found = Vec::new();
         for (limit, recomputes) in [(200e6, false), (55e6, true)] {
             let json = one_step(json!({"control": {"memory_limit": limit}}));
-            let plan = netbag::sequence::plan(&source, &options(&json), Job::default()).unwrap();
+            let plan = SequenceModel::plan(&source, &options(&json), Job::default()).unwrap();
             let (growth, fit) = peak_growth(|| fit(&source, &json).unwrap());
             let ratio = plan.peak_bytes as f64 / growth as f64;
             assert!(plan.recompute == recomputes && (0.85..1.6).contains(&ratio), "{growth} for {plan:?}");

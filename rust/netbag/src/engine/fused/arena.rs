@@ -1,20 +1,21 @@
-//! The planes that a model computes in, allocated once for the largest piece that it has seen.
+//! The planes that a model computes in, allocated once for the largest micro-batch that it has seen.
 
-use super::needs::{BEST_PIECE_ROWS, Planes, widest_transposed};
-use super::plane::Piece;
-use super::simd::lanes;
+use super::needs::{BEST_PIECE_ROWS, Planes};
+use super::operations::widest_transposed;
+use super::plane::PlaneShape;
 use crate::Result;
 use crate::engine::TILE_ROWS;
+use crate::kernels::simd::lanes;
 use crate::memory::{Buffer, LINE, padded_stride};
 use crate::network::Graph;
 
-/// The multiply-adds that make a part of a piece worth another thread.
+/// The multiply-adds that make a part of a micro-batch worth another thread.
 const LEAST_PART_WORK: usize = 1 << 19;
 
-/// The planes of one part of a piece.
+/// The planes of one part of a micro-batch.
 #[derive(Default)]
 pub struct Arena {
-    pub piece: Piece,
+    pub shape: PlaneShape,
     pub values: Vec<Buffer>,
     pub gradients: Vec<Buffer>,
     pub kept: Vec<Buffer>,
@@ -22,7 +23,7 @@ pub struct Arena {
     pub reached: Vec<bool>,
 }
 
-/// A piece, whose rows are dealt to threads in parts of whole tiles.
+/// A micro-batch, whose rows are dealt to threads in parts of whole tiles.
 #[derive(Default)]
 pub struct Parts {
     arenas: Vec<Arena>,
@@ -38,7 +39,7 @@ pub struct Parts {
 }
 
 impl Parts {
-    /// Gets ready for a piece of `rows`.
+    /// Gets ready for a micro-batch of `rows`.
     pub fn prepare(
         &mut self,
         graph: &Graph,
@@ -56,10 +57,10 @@ impl Parts {
             *self = Self::with_capacity(graph, planes, training, capacity, arenas)?;
         }
         (self.threads, self.count, self.rows_each) = (threads, count, rows_each);
-        for (at, Arena { piece, .. }) in self.arenas[..count].iter_mut().enumerate() {
-            piece.first = at * rows_each;
-            piece.rows = rows_each.min(rows - piece.first);
-            piece.padded = piece.rows.next_multiple_of(lanes());
+        for (at, Arena { shape, .. }) in self.arenas[..count].iter_mut().enumerate() {
+            shape.first = at * rows_each;
+            shape.rows = rows_each.min(rows - shape.first);
+            shape.padded = shape.rows.next_multiple_of(lanes());
         }
         Ok(())
     }
@@ -92,7 +93,7 @@ impl Parts {
         };
         let arena = |_| {
             Ok(Arena {
-                piece: Piece { stride, ..Piece::default() },
+                shape: PlaneShape { stride, ..PlaneShape::default() },
                 values: for_each_node("forward", |planes| planes.value)?,
                 kept: for_each_node("forward", |planes| planes.kept)?,
                 gradients: for_each_node("backward", |planes| planes.gradient)?,

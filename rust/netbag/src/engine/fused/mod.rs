@@ -1,34 +1,20 @@
 //! The fused engine: dense networks on CPU, with no graph of gradients and no allocation in a step.
 
-mod activation;
 mod arena;
-mod backward;
-mod dropout;
-mod forward;
-mod gradients;
 mod needs;
-mod normalize;
+mod operations;
 mod parameters;
 mod plane;
-mod pointwise;
-mod product;
-mod simd;
-mod transpose;
-mod update;
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-pub use dropout::Dropout;
 pub use needs::footprint;
-pub use product::multiply;
-pub use simd::instruction_set;
 
 use self::arena::Parts;
-use self::backward::Backward;
-use self::gradients::Gradients;
 use self::needs::Planes;
+use self::operations::{ForwardPass, Gradient, Network};
 use self::parameters::{Parameters, Share, Weights};
 use super::{Model, Pass, Slot, Spec};
 use crate::Result;
@@ -81,8 +67,8 @@ impl Model for Fused {
         let (width, rows_each, threads) =
             (self.graph.report_width(), self.parts.rows_each, threads / self.parts.count);
         let anchoring = matches!(pass, Pass::Anchor);
-        let (graph, planes) = (&*self.graph, &*self.planes);
-        let pass = forward::Forward { graph, planes, weights, noise, anchoring, has_input, threads };
+        let network = Network { graph: &self.graph, planes: &self.planes, threads };
+        let pass = ForwardPass { network, weights, noise, anchoring, has_input };
         let (arenas, _, report) = self.parts.open();
         let report = &mut report[..batch.rows() * width];
         match arenas {
@@ -101,35 +87,33 @@ impl Model for Fused {
         then: Option<&Update>,
     ) -> Result<()> {
         let Self { graph, planes, parameters, owners, parts, .. } = self;
-        let threads = parts.threads / parts.count;
-        let gradients = Gradients { graph, planes, batch, accumulate, threads };
+        let network = Network { graph, planes, threads: parts.threads / parts.count };
         let (arenas, transposed, _) = parts.open();
         let nodes = (0..graph.nodes.len()).rev();
         if let [arena] = arenas {
-            Backward { graph, planes, weights: parameters.weights(), arena, threads }.begin(output_gradient);
+            network.begin_backward(arena, output_gradient);
             for at in nodes {
                 // In this order, so that a gradient passes through a weight before the weight moves.
-                Backward { graph, planes, weights: parameters.weights(), arena, threads }.through(at);
+                network.backward(at, parameters.weights(), arena);
+                let gradient = Gradient { network, batch, parts: std::slice::from_ref(arena), accumulate };
                 for parameter in graph.nodes[at].op.parameters().filter(|_| arena.reached[at]) {
-                    let share = parameters.whole(graph, parameter, then);
-                    gradients.reach(at, share, std::slice::from_ref(arena), &mut transposed[0]);
+                    gradient.reach(at, parameters.whole(graph, parameter, then), &mut transposed[0]);
                 }
             }
             return Ok(());
         }
         // Each thread takes its own rows back through the network, and then its share of the parameters over all rows.
         arenas.par_iter_mut().for_each(|arena| {
-            let mut pass = Backward { graph, planes, weights: parameters.weights(), arena, threads };
-            pass.begin(output_gradient);
-            nodes.clone().for_each(|at| pass.through(at));
+            network.begin_backward(arena, output_gradient);
+            nodes.clone().for_each(|at| network.backward(at, parameters.weights(), arena));
         });
-        parameters.shares(graph, then, arenas.len()).into_par_iter().zip(transposed).for_each(
-            |(shares, transposed)| {
-                for share in shares.into_iter().filter(|share| arenas[0].reached[owners[share.parameter]]) {
-                    gradients.reach(owners[share.parameter], share, arenas, transposed);
-                }
-            },
-        );
+        let gradient = Gradient { network, batch, parts: arenas, accumulate };
+        let shares = parameters.shares(graph, then, arenas.len());
+        shares.into_par_iter().zip(transposed).for_each(|(shares, transposed)| {
+            for share in shares.into_iter().filter(|share| arenas[0].reached[owners[share.parameter]]) {
+                gradient.reach(owners[share.parameter], share, transposed);
+            }
+        });
         Ok(())
     }
 

@@ -1,14 +1,14 @@
 //! Which planes each node needs, and the memory that they take.
 
-use super::pointwise::stores_slopes;
-use super::simd::lanes;
-use super::transpose::TRANSPOSE_ROWS;
+use super::operations::{scaled_inputs, stores_slopes, widest_transposed};
 use crate::data::Batch;
 use crate::engine::{Footprint, NodeBytes, Spec, TILE_ROWS};
+use crate::kernels::simd::lanes;
+use crate::kernels::transpose::TRANSPOSE_ROWS;
 use crate::memory::{LINE, padded_stride};
-use crate::network::{Graph, Layout, Node, Op};
+use crate::network::{Graph, Layout, Op};
 
-/// Larger pieces fall out of the L2 cache, and smaller ones read the weights too often.
+/// Larger micro-batches fall out of the L2 cache, and smaller ones read the weights too often.
 pub const BEST_PIECE_ROWS: usize = 224;
 const CACHED_INPUTS: usize = 1 << 18;
 
@@ -21,7 +21,7 @@ pub struct Planes {
     pub gradient: usize,
     /// Slopes, or a normaliser's deviations.
     pub kept: usize,
-    /// For a dense layer, its leading inputs that are the batch's own times a gain, and have no other use.
+    /// See [`scaled_inputs`].
     pub scaled_inputs: usize,
     /// Whether nothing reported depends on it but the first output.
     pub serves_first_output: bool,
@@ -71,29 +71,10 @@ pub fn planes(graph: &Graph, training: bool) -> Vec<Planes> {
             gradient: if backward { value } else { 0 },
             kept: if backward { kept } else { 0 },
             serves_first_output: !has_other_use[at],
-            scaled_inputs: if reads_scaled_batch(graph, node, &readers) { graph.inputs() } else { 0 },
+            scaled_inputs: scaled_inputs(graph, node, &readers),
         }
     });
     planes.collect()
-}
-
-fn reads_scaled_batch(graph: &Graph, node: &Node, readers: &[usize]) -> bool {
-    let (Op::Dense { .. }, &[scaled]) = (&node.op, &node.inputs[..]) else { return false };
-    let Node { op: Op::Affine { bias: None, .. }, inputs, .. } = &graph.nodes[scaled] else { return false };
-    let source = &graph.nodes[inputs[0]];
-    readers[scaled] == 1 && (inputs[0] == 0 || (source.op == Op::Concat && source.inputs[0] == 0))
-}
-
-/// The node whose input takes most room when transposed for a weight's gradient, and that room in a row.
-pub fn widest_transposed(graph: &Graph) -> Option<(usize, usize)> {
-    let dense = graph
-        .nodes
-        .iter()
-        .enumerate()
-        .filter(|(_, node)| matches!(node.op, Op::Dense { .. }) && node.inputs[0] != 0);
-    dense
-        .map(|(at, node)| (at, Batch::stride_for(graph.nodes[node.inputs[0]].width)))
-        .max_by_key(|&(_, stride)| stride)
 }
 
 /// Thousands of inputs get fewer rows, but not so few that reading the weights costs more than they do.

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::product::Matrix;
-use super::simd::{dispatch, lanes};
-use super::update::{Step, SumOfSquares, Updating};
 use crate::Result;
 use crate::engine::Slot;
+use crate::kernels::product::Matrix;
+use crate::kernels::simd::{dispatch, lanes};
+use crate::kernels::update::{Step, SumOfSquares, Updating};
 use crate::memory::Buffer;
 use crate::network::{Graph, Layout};
 use crate::optim::{Optimizer, Update};

@@ -3,14 +3,14 @@
 use fearless_simd::Simd;
 use fearless_simd::prelude::*;
 
-use super::product::{Candidate, Zeros};
-use super::simd::{Kernel, Vector, dispatch};
 use crate::engine::TILE_ROWS;
-use crate::optim::Real;
+use crate::formula::Real;
+use crate::kernels::product::{Candidate, Zeros};
+use crate::kernels::simd::{Kernel, Vector, dispatch};
 
-/// The shape that every plane of a piece shares: row `r` of feature `j` is at `j * stride + r`.
+/// The shape that every plane of a micro-batch shares: row `r` of feature `j` is at `j * stride + r`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Piece {
+pub struct PlaneShape {
     /// Where its rows start in the batch, if threads have each taken a part.
     pub first: usize,
     pub rows: usize,
@@ -19,7 +19,7 @@ pub struct Piece {
     pub stride: usize,
 }
 
-impl Piece {
+impl PlaneShape {
     /// The same planes as one long feature, if that adds no work, for a pass that treats all features alike.
     #[inline(always)]
     pub fn flattened(self, width: usize) -> (Self, usize) {
@@ -56,12 +56,12 @@ pub enum Factor<'a> {
 }
 
 /// `to = factor * from`, or with `add`, `to += factor * from`.
-pub fn combine(piece: Piece, width: usize, from: &[f32], factor: Factor, to: &mut [f32], add: bool) {
-    dispatch(Combine { piece, width, from, factor, to, add });
+pub fn combine(shape: PlaneShape, width: usize, from: &[f32], factor: Factor, to: &mut [f32], add: bool) {
+    dispatch(Combine { shape, width, from, factor, to, add });
 }
 
 struct Combine<'a> {
-    piece: Piece,
+    shape: PlaneShape,
     width: usize,
     from: &'a [f32],
     factor: Factor<'a>,
@@ -74,18 +74,18 @@ impl Kernel for Combine<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
-        let (piece, lanes) = (self.piece, Vector::<S>::LANES);
+        let (shape, lanes) = (self.shape, Vector::<S>::LANES);
         for feature in 0..self.width {
-            let pairs = piece
+            let pairs = shape
                 .feature(self.from, feature)
                 .chunks_exact(lanes)
-                .zip(piece.feature_mut(self.to, feature).chunks_exact_mut(lanes));
+                .zip(shape.feature_mut(self.to, feature).chunks_exact_mut(lanes));
             for (at, (from, to)) in pairs.enumerate() {
                 let x = Vector::load(simd, from);
                 let term = match self.factor {
                     Factor::One => x,
                     Factor::Plane(plane) => {
-                        x * Vector::load(simd, &plane[feature * piece.stride + at * lanes..])
+                        x * Vector::load(simd, &plane[feature * shape.stride + at * lanes..])
                     }
                     Factor::Affine(gain, bias) => {
                         x.times_plus(gain[feature], x.full(bias.map_or(0.0, |bias| bias[feature])))
@@ -101,7 +101,7 @@ impl Kernel for Combine<'_> {
 ///
 /// Each tile of rows is summed alone and then added, so the result is the same however a batch is split.
 pub struct SumRows<'a> {
-    pub piece: Piece,
+    pub shape: PlaneShape,
     pub plane: &'a [f32],
     pub factor: Option<&'a [f32]>,
     pub sums: &'a mut [f32],
@@ -116,12 +116,12 @@ impl Kernel for SumRows<'_> {
         if !self.accumulate {
             self.sums.fill(0.0);
         }
-        let whole = self.piece.padded / TILE_ROWS * TILE_ROWS;
+        let whole = self.shape.padded / TILE_ROWS * TILE_ROWS;
         for first in (0..whole).step_by(TILE_ROWS) {
             self.add_tile(simd, first, TILE_ROWS);
         }
-        if whole < self.piece.padded {
-            self.add_tile(simd, whole, self.piece.padded - whole);
+        if whole < self.shape.padded {
+            self.add_tile(simd, whole, self.shape.padded - whole);
         }
     }
 }
@@ -130,7 +130,7 @@ impl SumRows<'_> {
     #[inline(always)]
     fn add_tile<S: Simd>(&mut self, simd: S, first: usize, rows: usize) {
         for (feature, sum) in self.sums.iter_mut().enumerate() {
-            let (start, mut in_tile) = (feature * self.piece.stride + first, Vector::splat(simd, -0.0));
+            let (start, mut in_tile) = (feature * self.shape.stride + first, Vector::splat(simd, -0.0));
             let tile = self.plane[start..start + rows].chunks_exact(Vector::<S>::LANES);
             if let Some(factor) = self.factor {
                 for (values, factor) in tile.zip(factor[start..start + rows].chunks_exact(Vector::<S>::LANES))

@@ -10,19 +10,18 @@ use crate::network::{Node, Op};
 
 const FLOAT: usize = size_of::<f32>();
 
-/// On CPU, a piece's widest tensor should stay in the L2 cache, yet be large enough to hide the cost of a call.
+/// On CPU, a micro-batch's widest tensor should stay in the L2 cache, yet be large enough to hide the cost of a call.
 const BEST_TENSOR_FLOATS: usize = 1 << 17;
 const BEST_PIECE_ROWS: std::ops::RangeInclusive<usize> = 512..=4096;
 const BEST_DEVICE_PIECE_ROWS: usize = 1 << 16;
 
 /// On a device the update makes the next weights and moments beside the present ones, with temporaries.
 const DEVICE_UPDATE_SLOTS: usize = 7;
-/// A stack also copies out the gradients, weights and moments of the members that take a step.
-const STACK_UPDATE_SLOTS: usize = DEVICE_UPDATE_SLOTS + 5;
 
 pub fn footprint(spec: &Spec) -> Footprint {
     let (graph, mut footprint) = (&*spec.graph, tensor_footprint(spec));
-    if graph.reads().is_none() {
+    // A stack gathers its batches itself, and a device does not hold the host's.
+    if graph.reads().is_none() && !spec.is_stacked() {
         footprint.forward[0].per_row += Batch::stride_for(graph.inputs()) * FLOAT;
         footprint.forward[graph.reported[0]].per_row += graph.report_width() * FLOAT;
     }
@@ -31,11 +30,7 @@ pub fn footprint(spec: &Spec) -> Footprint {
 
 /// The part that libtorch holds.
 pub fn tensor_footprint(spec: &Spec) -> Footprint {
-    let update_slots = match (spec.optimizer, spec.stack, spec.is_on_cpu()) {
-        (None, ..) | (_, 1, true) => 0,
-        (_, 1, false) => DEVICE_UPDATE_SLOTS,
-        _ => STACK_UPDATE_SLOTS,
-    };
+    let update_slots = if spec.optimizer.is_some() && spec.is_stacked() { DEVICE_UPDATE_SLOTS } else { 0 };
     let passes =
         spec.graph.reads().map_or_else(|| table_footprint(spec), |reads| sequence_footprint(spec, reads));
     let slot = spec.graph.parameter_count() * FLOAT;
@@ -67,6 +62,8 @@ fn table_footprint(spec: &Spec) -> Footprint {
             Op::Pointwise { dropout, .. } if dropout > 0.0 && spec.optimizer.is_some() => {
                 bytes.fixed = (LINE - 1) * node.width * FLOAT;
             }
+            // The gathered cells, their indicators, and the two together.
+            Op::Input if spec.is_stacked() => bytes.per_row += 2 * node.width * FLOAT,
             // A stack's members are laid side by side in a copy.
             Op::Normalize if spec.stack > 1 => bytes.per_row += node.width * FLOAT,
             // Copies at half the size: of the input, of the product, and of the weights and their gradient.
@@ -100,7 +97,7 @@ fn busiest_node(spec: &Spec, segments: &Segments) -> (usize, usize) {
             Op::LowRank { .. } if training => 4,
             Op::Affine { .. } | Op::Product if training => 1,
             // On a device, the hashes that a mask is made from.
-            Op::Pointwise { dropout, .. } if training && dropout > 0.0 && !spec.is_on_cpu() => 2,
+            Op::Pointwise { dropout, .. } if training && dropout > 0.0 && spec.is_stacked() => 2,
             _ => 0,
         };
         let working = in_flight + node.width * (1 + temporaries);

@@ -1,13 +1,16 @@
-//! A [`Model`] that lives in the engine's library.
+//! A [`Model`] or a [`Stack`] that lives in the engine's library.
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::footprint::tensor_footprint;
 use super::table::{Failure, Forward, Handle, Table};
 use crate::data::Batch;
-use crate::engine::sequences::{Outputs, Piece};
+use crate::engine::sequences::{MicroBatch, Outputs};
+use crate::engine::stack::{Call, Stack, StackSpec};
 use crate::engine::{Footprint, Model, Pass, Slot, Spec};
 use crate::memory::{Buffer, Charge};
 use crate::network::Graph;
@@ -23,7 +26,7 @@ pub struct Proxy {
     /// libtorch keeps no count of its memory on CPU, so the engine's tensors are charged at their planned size.
     footprint: Footprint,
     slots: [Option<Charge>; 5],
-    /// The passes over the largest piece so far, with its rows.
+    /// The passes over the largest micro-batch so far, with its rows.
     passes: (usize, Charge),
 }
 
@@ -43,9 +46,9 @@ pub unsafe fn outcome(failure: Failure) -> Result<()> {
 }
 
 /// Calls one of the table's functions that make a handle from a spec.
-pub fn create(
+fn create(
     by: unsafe extern "C" fn(*const c_char, *mut Handle) -> Failure,
-    spec: &Spec,
+    spec: &impl Serialize,
 ) -> Result<Handle> {
     let json = serde_json::to_vec(spec).expect("a spec has only text keys");
     let (json, mut handle) = (CString::new(json).expect("JSON escapes a zero byte"), null_mut());
@@ -99,9 +102,9 @@ impl Model for Proxy {
     fn forward(&mut self, batch: &Batch, pass: Pass, _: usize) -> Result<&[f32]> {
         self.make_room(batch.rows())?;
         let reports = &mut self.reports[..batch.rows() * self.graph.report_width()];
-        let piece = Forward::new(&self.graph, batch, &pass, reports);
+        let micro_batch = Forward::new(&self.graph, batch, &pass, reports);
         // SAFETY: each pointer is null or covers what the graph needs for these rows.
-        unsafe { outcome((self.table.forward)(self.handle, &piece))? };
+        unsafe { outcome((self.table.forward)(self.handle, &micro_batch))? };
         Ok(reports)
     }
 
@@ -117,15 +120,21 @@ impl Model for Proxy {
         unsafe { outcome((self.table.backward)(self.handle, gradient, batch.rows(), accumulate, then)) }
     }
 
-    fn sequences(&mut self, piece: &Piece, outputs: Outputs) -> Result<()> {
-        let longest =
-            piece.source_lengths.get().iter().chain(piece.lengths.get()).max().copied().unwrap_or(0);
-        let positions = piece.lengths.get().len() * piece.capacity.max(longest as usize);
+    fn sequences(&mut self, micro_batch: &MicroBatch, outputs: Outputs) -> Result<()> {
+        let longest = micro_batch
+            .source_lengths
+            .get()
+            .iter()
+            .chain(micro_batch.lengths.get())
+            .max()
+            .copied()
+            .unwrap_or(0);
+        let positions = micro_batch.lengths.get().len() * micro_batch.capacity.max(longest as usize);
         if positions > self.passes.0 {
             self.charge_passes(positions);
         }
         // SAFETY: the handle lives as long as `self`.
-        unsafe { outcome((self.table.sequences)(self.handle, piece, outputs)) }
+        unsafe { outcome((self.table.sequences)(self.handle, micro_batch, outputs)) }
     }
 
     fn gradient_norm(&mut self) -> Result<f64> {
@@ -172,5 +181,37 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         // SAFETY: the handle came from `create`, and is not used again.
         unsafe { (self.table.destroy)(self.handle) };
+    }
+}
+
+pub struct StackProxy {
+    table: &'static Table,
+    handle: Handle,
+    _charge: Charge,
+}
+
+impl StackProxy {
+    pub fn new(table: &'static Table, stack: &StackSpec) -> Result<Self> {
+        let (spec, footprint) = (&stack.spec, tensor_footprint(&stack.spec));
+        let slots = spec.optimizer.map_or(1, |optimizer| 2 + optimizer.moments());
+        let passes =
+            footprint.forward.iter().chain(&footprint.backward).map(|node| node.at(stack.piece_rows));
+        let sizes = passes.chain(std::iter::repeat_n(footprint.slot, slots)).filter(|&bytes| bytes > 0);
+        let _charge = Charge::new(sizes.clone().count(), sizes.sum::<usize>() * spec.stack);
+        Ok(Self { table, handle: create(table.create_stack, stack)?, _charge })
+    }
+}
+
+impl Stack for StackProxy {
+    fn call(&mut self, call: Call) -> Result<()> {
+        // SAFETY: the handle lives as long as `self`.
+        unsafe { outcome((self.table.call_stack)(self.handle, call)) }
+    }
+}
+
+impl Drop for StackProxy {
+    fn drop(&mut self) {
+        // SAFETY: the handle came from `create_stack`, and is not used again.
+        unsafe { (self.table.destroy_stack)(self.handle) };
     }
 }

@@ -11,7 +11,8 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 use serde::{Deserialize, Serialize};
 
 use crate::data::Batch;
-use crate::engine::sequences::{Outputs, Piece};
+use crate::engine::sequences::{MicroBatch, Outputs};
+use crate::engine::stack::Call;
 use crate::engine::{Noise, Pass, Slot};
 use crate::network::Graph;
 use crate::optim::Update;
@@ -20,14 +21,14 @@ use crate::optim::Update;
 pub const SYMBOL: &CStr = c"NETBAG_TORCH_TABLE";
 
 /// The runtime's version, and a number to raise with any change to the table or to what crosses it.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (table 5)\0");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (table 6)\0");
 
 /// Null for success. Otherwise an [`crate::Error`] as JSON, valid until the thread's next call.
 pub type Failure = *const c_char;
 
 pub type Handle = *mut c_void;
 
-/// One piece of a batch, and what to compute on it.
+/// One micro-batch, and what to compute on it.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Forward {
@@ -74,28 +75,13 @@ impl Forward {
     }
 }
 
-/// The arguments of one of the table's functions on a model, from a member of a stack.
-#[derive(Clone, Copy)]
+/// Operations on tensors; copies from the host; and copies to it, each of which waits for the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
-pub enum Request {
-    Forward(Forward),
-    Backward { output_gradient: *const f32, rows: usize, accumulate: bool, then: *const Update },
-    GradientNorm(*mut f64),
-    Update(Update),
-    Read(Slot, *mut f32),
-    Write(Slot, *const f32),
-    TakeSnapshot,
-    ReleaseBatch,
-}
-
-// SAFETY: the thread that makes a request waits for its answer, and so leaves what it points to alone.
-unsafe impl Send for Request {}
-
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Call {
-    pub seat: usize,
-    pub request: Request,
+pub struct Counts {
+    pub operations: u64,
+    pub uploads: u64,
+    pub waits: u64,
 }
 
 /// The functions follow the methods of [`crate::engine::Model`]. Vectors of parameters are packed.
@@ -107,11 +93,11 @@ pub struct Table {
     pub start: unsafe extern "C" fn(json: *mut *const c_char) -> Failure,
     /// The memory that a CUDA device has free.
     pub free_bytes: unsafe extern "C" fn(device: *const c_char, &mut usize) -> Failure,
-    /// As `create`, for all the members of a stack, which stays on the calling thread.
+    pub counts: extern "C" fn() -> Counts,
+    /// Takes a [`crate::engine::stack::StackSpec`] as JSON.
     pub create_stack: unsafe extern "C" fn(spec: *const c_char, stack: *mut Handle) -> Failure,
     pub destroy_stack: unsafe extern "C" fn(Handle),
-    /// Takes at least one call. They come from different seats, and ask for the same function and kind of pass.
-    pub serve: unsafe extern "C" fn(Handle, calls: *const Call, count: usize) -> Failure,
+    pub call_stack: unsafe extern "C" fn(Handle, Call) -> Failure,
     /// Takes a [`crate::engine::Spec`] as JSON.
     pub create: unsafe extern "C" fn(spec: *const c_char, model: *mut Handle) -> Failure,
     /// The only function that may run on the host's thread.
@@ -124,7 +110,7 @@ pub struct Table {
         accumulate: bool,
         then: Option<&Update>,
     ) -> Failure,
-    pub sequences: unsafe extern "C" fn(Handle, &Piece, Outputs) -> Failure,
+    pub sequences: unsafe extern "C" fn(Handle, &MicroBatch, Outputs) -> Failure,
     pub gradient_norm: unsafe extern "C" fn(Handle, &mut f64) -> Failure,
     pub update: unsafe extern "C" fn(Handle, &Update) -> Failure,
     pub read: unsafe extern "C" fn(Handle, Slot, values: *mut f32) -> Failure,

@@ -12,7 +12,7 @@ use super::{Ensemble, NewRows};
 use crate::config::Control;
 use crate::data::{Encoding, Features, Matched, Values};
 use crate::engine::Pass;
-use crate::job::{Crew, Job};
+use crate::job::{Job, Workers};
 use crate::rng::{MemberId, Purpose};
 use crate::stats::{Band, Bands};
 use crate::train::{Member, Runner};
@@ -111,7 +111,7 @@ impl Ensemble {
         weights: Option<Values>,
         matched: &Matched,
         most: usize,
-        crew: &Crew,
+        workers: &Workers,
     ) -> Result<Sample> {
         let (count, weight) =
             (new.x.rows(), |row: usize| weights.map_or(Ok(1.0), |weights| weights.weight(row)));
@@ -128,7 +128,7 @@ impl Ensemble {
         Ok(Sample {
             weights: memory::try_collect(rows.iter().map(|&row| weight(row)))?,
             shifts: memory::try_collect(rows.iter().map(|&row| self.outcome().shift(new.offset, row)))?,
-            features: matched.encode(rows.len(), |at| rows[at], crew)?,
+            features: matched.encode(rows.len(), |at| rows[at], workers)?,
             rows,
         })
     }
@@ -140,7 +140,7 @@ impl Ensemble {
         (member, weights): (&Member, &[f32]),
         runner: &mut Runner,
         means: &mut [f64],
-        crew: &Crew,
+        workers: &Workers,
     ) -> Result<()> {
         let (schema, points) = (self.schema(), self.outcome().points());
         let probes = designs.iter().flat_map(|design| design.probes.iter().map(move |probe| (design, probe)));
@@ -162,10 +162,10 @@ impl Ensemble {
             let altered = Altered { schema, features: &sample.features, rows, alter };
             shifts.clear();
             shifts.extend(rows.iter().map(|&row| sample.shifts[row as usize]));
-            runner.forward(&altered, Pass::Lent(weights), crew, |first, reports| {
-                self.readout.each_unscaled(reports, &member.anchors, &shifts[first..], |at, readouts| {
+            runner.forward(&altered, Pass::Lent(weights), workers, |first, reports| {
+                self.data.readout.each_unscaled(reports, &member.anchors, &shifts[first..], |at, readouts| {
                     for (mean, point) in means.iter_mut().zip(points.clone()) {
-                        let pairs = readouts.chunks_exact(self.readout.width()).zip(&rows[first + at..]);
+                        let pairs = readouts.chunks_exact(self.data.readout.width()).zip(&rows[first + at..]);
                         *mean = pairs.fold(*mean, |sum, (readout, &row)| {
                             sum + sample.weights[row as usize] * readout[point]
                         });
@@ -206,14 +206,14 @@ impl Ensemble {
             .as_ref()
             .map_or(Ok((0..schema.predictors().len()).collect()), |names| self.predictors_named(names))?;
         let matched = self.match_new_rows(rows.x, query.prepared)?;
-        job.run(query.control.threads(), |crew| {
+        job.run(query.control.threads(), |workers| {
             let sample =
-                &self.sample(rows, weights, &matched, query.sample_rows.unwrap_or(SAMPLE_ROWS), crew)?;
+                &self.sample(rows, weights, &matched, query.sample_rows.unwrap_or(SAMPLE_ROWS), workers)?;
             let (held, members) = (size_of_val(sample.features.cells()), self.members.len());
             let runners = &mut self.runners(&[&self.graph], sample.rows.len(), held, &query.control)?;
             let (bands, mut effects) = (Bands::new(level, members), Vec::new());
             let turns = predictors.chunks(DESIGNED_ROWS.div_ceil(sample.rows.len()));
-            crew.monitor.expect((members * turns.len()) as u64, 0);
+            workers.monitor.expect((members * turns.len()) as u64, 0);
             for predictors in turns {
                 let designs = memory::try_collect(
                     predictors.iter().map(|&at| self.design(at, &matched, sample, query)),
@@ -223,9 +223,9 @@ impl Ensemble {
                     width,
                     runners,
                     &query.control,
-                    crew,
+                    workers,
                     |runners, member, weights, means| {
-                        self.probe((&designs, sample), (member, weights), &mut runners[0], means, crew)
+                        self.probe((&designs, sample), (member, weights), &mut runners[0], means, workers)
                     },
                 )?;
                 let mut first = 0;
@@ -246,7 +246,7 @@ impl Ensemble {
                                 category: category.clone(),
                                 output: name.clone(),
                                 band: if query.method == Method::Pdp {
-                                    band.within(self.outcome().family().bounds())
+                                    band.within(self.outcome().link().bounds())
                                 } else {
                                     band
                                 },

@@ -12,7 +12,7 @@ use super::query::check_level;
 use crate::config::Control;
 use crate::data::{Dataset, Rows, Selection};
 use crate::engine::Pass;
-use crate::job::{Crew, Job};
+use crate::job::{Job, Workers};
 use crate::rng::Purpose;
 use crate::stats::{Band, Bands};
 use crate::train::{Member, Runner};
@@ -52,7 +52,7 @@ impl Ensemble {
         self.require_honest_out_of_bag()?;
         let (level, schema) = (check_level(query.level)?, self.schema());
         ensure!(
-            self.about.metrics.rows > 0,
+            self.data.about.metrics.rows > 0,
             Option,
             "importance needs out-of-bag rows, and this fit's `resample` left none"
         );
@@ -73,29 +73,30 @@ impl Ensemble {
             Option,
             "`groups` must each have a column, and there must be one"
         );
-        job.run(query.control.threads(), |crew| {
-            let (prepared, members) = (&Prepared::again(self, data, crew)?, self.members.len());
+        job.run(query.control.threads(), |workers| {
+            let (prepared, members) = (&Prepared::again(self, data, workers)?, self.members.len());
             let cut = Cut::of(&self.graph, schema);
             let graphs = cut.as_ref().map_or(vec![&self.graph], |cut| vec![&cut.tail, &cut.head]);
-            let reports = cut.as_ref().map_or(0, |cut| 2 * CUT_ROWS * cut.head.report_width() * crew.threads);
+            let reports =
+                cut.as_ref().map_or(0, |cut| 2 * CUT_ROWS * cut.head.report_width() * workers.threads);
             let held =
                 prepared.bytes() + reports * size_of::<f32>() + members * groups.len() * size_of::<f64>();
             let runners = &mut self.runners(
                 &graphs,
-                CUT_ROWS * crew.threads.div_ceil(members),
+                CUT_ROWS * workers.threads.div_ceil(members),
                 held,
                 &query.control,
             )?;
-            crew.monitor.expect(members as u64, members as u64);
+            workers.monitor.expect(members as u64, members as u64);
             let rises = self.ask_each_member(
                 groups.len(),
                 runners,
                 &query.control,
-                crew,
+                workers,
                 |runners, member, weights, rises| {
-                    let trial = Trial { ensemble: self, prepared, member, weights, crew };
+                    let trial = Trial { ensemble: self, prepared, member, weights, workers };
                     trial.add_rises(cut.as_ref(), runners, groups.iter().map(|group| &*group.1), rises)?;
-                    crew.monitor.member_finished();
+                    workers.monitor.member_finished();
                     Ok(())
                 },
             )?;
@@ -119,7 +120,7 @@ struct Trial<'a> {
     prepared: &'a Prepared,
     member: &'a Member,
     weights: &'a [f32],
-    crew: &'a Crew<'a>,
+    workers: &'a Workers<'a>,
 }
 
 impl Trial<'_> {
@@ -130,7 +131,7 @@ impl Trial<'_> {
         groups: impl Iterator<Item = &'g [usize]> + Clone,
         rises: &mut [f64],
     ) -> Result<()> {
-        let Self { ensemble, prepared: Prepared { usable, features, .. }, member, weights, crew } = *self;
+        let Self { ensemble, prepared: Prepared { usable, features, .. }, member, weights, workers } = *self;
         let (schema, rows) = (ensemble.schema(), &*member.oob_rows);
         // One permutation serves every group, so that a group's result does not depend on the others.
         let mut donors = memory::collect(rows.iter().copied())?;
@@ -144,7 +145,7 @@ impl Trial<'_> {
                 runners[1].collect(
                     &Selection { schema, features, rows: Some(rows) },
                     Pass::Lent(weights),
-                    crew,
+                    workers,
                     reports,
                 )?;
             }
@@ -175,9 +176,9 @@ impl Trial<'_> {
 
     /// The weighted sum of losses of `inputs`, which stand for these usable rows.
     fn loss(&self, runner: &mut Runner, inputs: &dyn Rows, rows: &[u32]) -> Result<f64> {
-        let (readout, Prepared { usable, targets, .. }) = (&self.ensemble.readout, self.prepared);
+        let (readout, Prepared { usable, targets, .. }) = (&self.ensemble.data.readout, self.prepared);
         let (anchors, mut unused, mut sum) = (&*self.member.anchors, vec![0.0; readout.outputs], 0.0);
-        runner.forward(inputs, Pass::Lent(self.weights), self.crew, |first, reports| {
+        runner.forward(inputs, Pass::Lent(self.weights), self.workers, |first, reports| {
             for (report, &row) in reports.chunks_exact(readout.report_width()).zip(&rows[first..]) {
                 let row = row as usize;
                 sum += usable.weights[row]

@@ -2,14 +2,14 @@
 
 mod new_rows;
 
-pub(super) use new_rows::Workspace;
+pub(super) use new_rows::IdleWorkspace;
 
+use super::aggregate::Aggregator;
 use super::query::{Across, Answer, Asked};
-use super::tally::Tallier;
 use super::{Ensemble, Query};
 use crate::data::{Table, Values};
 use crate::family::Outcome;
-use crate::job::{Crew, Job};
+use crate::job::{Job, Workers};
 use crate::{Result, memory};
 
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ impl NewRows<'_> {
 
 /// The rows to answer for.
 #[derive(Clone, Copy)]
-pub enum Source<'a> {
+pub enum RowsAsked<'a> {
     New(NewRows<'a>),
     /// Each row of the training table, from the members that left it out. NaN where there are none.
     OutOfBag,
@@ -61,8 +61,8 @@ struct Strided<'a> {
 
 impl Strided<'_> {
     #[inline(always)]
-    fn fill_row(&mut self, row: usize, tallier: &Tallier, tally: &mut [f64]) {
-        tallier.finish(tally, |column, value| {
+    fn fill_row(&mut self, row: usize, aggregator: &Aggregator, row_totals: &mut [f64]) {
+        aggregator.finish(row_totals, |column, value| {
             self.values[row * self.row_stride + column * self.column_stride] = value
         });
     }
@@ -70,16 +70,16 @@ impl Strided<'_> {
 
 impl Ensemble {
     /// The number of rows in an answer from this source.
-    pub fn rows(&self, source: Source) -> usize {
+    pub fn rows(&self, source: RowsAsked) -> usize {
         match source {
-            Source::New(rows) => rows.x.rows(),
-            Source::OutOfBag => self.about.identity.rows,
-            Source::Kept => self.about.identity.ahead_rows,
+            RowsAsked::New(rows) => rows.x.rows(),
+            RowsAsked::OutOfBag => self.data.about.rows,
+            RowsAsked::Kept => self.data.about.ahead_rows,
         }
     }
 
     /// Writes [`Self::rows`] by [`Self::width`] numbers, and returns any warnings.
-    pub fn predict(&self, source: Source, query: &Query, output: Output, job: Job) -> Result<Vec<String>> {
+    pub fn predict(&self, source: RowsAsked, query: &Query, output: Output, job: Job) -> Result<Vec<String>> {
         let (asked, rows) = (self.ask(query)?, self.rows(source));
         let mut output = match output {
             Output::RowMajor(values) => Strided { values, row_stride: asked.width, column_stride: 1 },
@@ -92,78 +92,94 @@ impl Ensemble {
             "the output has room for {room} numbers, and {rows} x {} are needed",
             asked.width
         );
-        let Source::New(new) = source else {
+        let RowsAsked::New(new) = source else {
             ensure!(
                 !matches!(asked.answer, Answer::Embedding(_)),
                 Option,
                 "`type` \"embedding\" needs new data"
             );
-            return job.run_if_long(false, || 1, |crew| self.recall(source, &asked, &mut output, crew)).map(
-                |()| if let Source::Kept = source { self.about.ahead_warnings.clone() } else { Vec::new() },
-            );
+            return job
+                .run_if_long(false, || 1, |workers| self.recall(source, &asked, &mut output, workers))
+                .map(|()| {
+                    if let RowsAsked::Kept = source {
+                        self.data.about.ahead_warnings.clone()
+                    } else {
+                        Vec::new()
+                    }
+                });
         };
         self.predict_new(new, &asked, query, &mut output, job)
     }
 
     /// [`Self::predict`] into a new vector, row by row.
-    pub fn predict_vec(&self, source: Source, query: &Query, job: Job) -> Result<Vec<f64>> {
+    pub fn predict_vec(&self, source: RowsAsked, query: &Query, job: Job) -> Result<Vec<f64>> {
         let mut values = memory::filled(self.rows(source).saturating_mul(self.width(query)?), 0.0)?;
         self.predict(source, query, Output::RowMajor(&mut values), job).map(|_| values)
     }
 
     /// Answers from the readouts that the members stored.
-    fn recall(&self, source: Source, asked: &Asked, output: &mut Strided, crew: &Crew) -> Result<()> {
-        let (tallier, rows) = (Tallier::new(self, asked), self.rows(source));
+    fn recall(
+        &self,
+        source: RowsAsked,
+        asked: &Asked,
+        output: &mut Strided,
+        workers: &Workers,
+    ) -> Result<()> {
+        let (aggregator, rows) = (Aggregator::new(self, asked), self.rows(source));
         ensure!(
             rows > 0,
             Argument,
             "there are no rows to predict: none were given at fit time, so new data is needed"
         );
-        let mut tallies = memory::filled(rows.saturating_mul(tallier.width), tallier.empty)?;
+        let mut totals = memory::filled(rows.saturating_mul(aggregator.width), aggregator.empty)?;
         match source {
-            Source::OutOfBag => self.tally_out_of_bag(&tallier, asked, &mut tallies, crew)?,
-            _ => self.tally_kept(&tallier, &mut tallies, crew)?,
+            RowsAsked::OutOfBag => self.aggregate_out_of_bag(&aggregator, asked, &mut totals, workers)?,
+            _ => self.aggregate_kept(&aggregator, &mut totals, workers)?,
         }
-        tallies
-            .chunks_exact_mut(tallier.width)
+        totals
+            .chunks_exact_mut(aggregator.width)
             .enumerate()
-            .for_each(|(row, tally)| output.fill_row(row, &tallier, tally));
+            .for_each(|(row, row_totals)| output.fill_row(row, &aggregator, row_totals));
         Ok(())
     }
 
-    fn tally_out_of_bag(
+    fn aggregate_out_of_bag(
         &self,
-        tallier: &Tallier,
+        aggregator: &Aggregator,
         asked: &Asked,
-        tallies: &mut [f64],
-        crew: &Crew,
+        totals: &mut [f64],
+        workers: &Workers,
     ) -> Result<()> {
         self.require_honest_out_of_bag()?;
         // A row's mean is that of its individuals, but a member counts once in their spread.
         let counts_members = matches!(asked.answer, Answer::Columns(_, Across::Band));
-        let mut last_member = memory::filled(self.about.identity.rows, usize::MAX)?;
+        let mut last_member = memory::filled(self.data.about.rows, usize::MAX)?;
         for (position, member) in self.members.iter().enumerate() {
-            crew.monitor.check()?;
+            workers.monitor.check()?;
             self.each_out_of_bag(member, |individual, readout| {
-                let row = self.training.rows[individual] as usize;
+                let row = self.data.training.rows[individual] as usize;
                 if std::mem::replace(&mut last_member[row], position) != position || !counts_members {
-                    tallier.add(&mut tallies[row * tallier.width..][..tallier.width], position, readout);
+                    aggregator.add(
+                        &mut totals[row * aggregator.width..][..aggregator.width],
+                        position,
+                        readout,
+                    );
                 }
             });
         }
-        self.training.fill_in_copies(tallies, tallier.width);
+        self.data.training.fill_in_copies(totals, aggregator.width);
         Ok(())
     }
 
-    fn tally_kept(&self, tallier: &Tallier, tallies: &mut [f64], crew: &Crew) -> Result<()> {
-        let mut unscaled = vec![0.0; self.readout.width()];
+    fn aggregate_kept(&self, aggregator: &Aggregator, totals: &mut [f64], workers: &Workers) -> Result<()> {
+        let mut unscaled = vec![0.0; self.data.readout.width()];
         for (position, member) in self.members.iter().enumerate() {
-            crew.monitor.check()?;
-            for (tally, readout) in
-                tallies.chunks_exact_mut(tallier.width).zip(member.ahead.chunks_exact(unscaled.len()))
+            workers.monitor.check()?;
+            for (row_totals, readout) in
+                totals.chunks_exact_mut(aggregator.width).zip(member.ahead.chunks_exact(unscaled.len()))
             {
-                self.readout.unscale(readout, &mut unscaled);
-                tallier.add(tally, position, &unscaled);
+                self.data.readout.unscale(readout, &mut unscaled);
+                aggregator.add(row_totals, position, &unscaled);
             }
         }
         Ok(())

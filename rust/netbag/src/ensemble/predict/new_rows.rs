@@ -7,10 +7,10 @@ use super::{NewRows, Strided};
 use crate::config::{Control, EngineChoice, Keep, Limit, Precision};
 use crate::data::{Batch, Features, Matched, Rows, Selection};
 use crate::engine::{Pass, Spec};
+use crate::ensemble::aggregate::Aggregator;
 use crate::ensemble::query::{Answer, Asked};
-use crate::ensemble::tally::Tallier;
 use crate::ensemble::{Ensemble, Query};
-use crate::job::{Crew, Job, lock};
+use crate::job::{Job, Workers, lock};
 use crate::network::Graph;
 use crate::train::{Demand, Plan, Runner};
 use crate::{Result, memory};
@@ -24,22 +24,32 @@ const SHORT_WORK: usize = 1 << 24;
 /// Reading a weight for one row takes as long as multiplying it by this many.
 const LEAST_ROWS: usize = 4;
 
-pub struct Workspace {
-    workers: Vec<Runner>,
+/// Kept between short predictions, where setting up would be most of the work. A clone starts without.
+#[derive(Default)]
+pub struct IdleWorkspace(Mutex<Option<Box<Workspace>>>);
+
+impl Clone for IdleWorkspace {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+struct Workspace {
+    runners: Vec<Runner>,
     slab_rows: usize,
     features: Features,
     shifts: Vec<f32>,
-    tallies: Vec<f64>,
+    totals: Vec<f64>,
 }
 
 /// Consecutive rows of a slab.
-struct Piece<'a> {
+struct SlabRows<'a> {
     slab: Selection<'a>,
     rows: Range<usize>,
     repeats: bool,
 }
 
-impl Rows for Piece<'_> {
+impl Rows for SlabRows<'_> {
     fn count(&self) -> usize {
         self.rows.len()
     }
@@ -58,7 +68,7 @@ impl Ensemble {
     pub fn is_short(&self, rows: usize, control: &Control) -> bool {
         let work = rows.max(LEAST_ROWS).saturating_mul(self.members.len()).saturating_mul(self.graph.work());
         work < SHORT_WORK
-            && self.about.identity.keep == Keep::Members
+            && self.about.keep == Keep::Members
             && control.engine != EngineChoice::Torch
             && control.precision == Precision::Float32
             && control.device.is_none()
@@ -67,7 +77,7 @@ impl Ensemble {
 
     /// Frees what is kept between short predictions.
     pub fn release_workspace(&self) {
-        *lock(&self.idle) = None;
+        *lock(&self.data.idle.0) = None;
     }
 
     /// Returns any warnings.
@@ -82,18 +92,21 @@ impl Ensemble {
         new.check(self.outcome())?;
         let (matched, rows) = (self.match_new_rows(new.x, *prepared)?, new.x.rows());
         let is_short = self.is_short(rows, control) && !matches!(asked.answer, Answer::Embedding(_));
-        let work = |crew: &Crew| {
-            let tallier = &Tallier::new(self, asked);
+        let work = |workers: &Workers| {
+            let aggregator = &Aggregator::new(self, asked);
             // Whoever finds the workspace taken makes another, and never waits.
-            let idle =
-                if is_short { self.idle.try_lock().ok().and_then(|mut idle| idle.take()) } else { None };
+            let idle = if is_short {
+                self.data.idle.0.try_lock().ok().and_then(|mut idle| idle.take())
+            } else {
+                None
+            };
             let mut workspace = idle.map_or_else(
-                || self.workspace(asked, tallier, (!is_short).then_some(rows), control, crew),
+                || self.workspace(asked, aggregator, (!is_short).then_some(rows), control, workers),
                 Ok,
             )?;
-            Prediction { ensemble: self, new, matched: &matched, asked, tallier, control, crew }
+            Prediction { ensemble: self, new, matched: &matched, asked, aggregator, control, workers }
                 .run(&mut workspace, output)?;
-            if is_short && let Ok(mut idle) = self.idle.try_lock() {
+            if is_short && let Ok(mut idle) = self.data.idle.0.try_lock() {
                 *idle = Some(workspace);
             }
             Ok(matched.warnings())
@@ -110,7 +123,7 @@ impl Ensemble {
         data: usize,
         control: &Control,
     ) -> Result<Plan> {
-        let from_files = usize::from(self.about.identity.keep != Keep::Members);
+        let from_files = usize::from(self.about.keep != Keep::Members);
         let bookkeeping = from_files * graph.parameter_count() * size_of::<f32>();
         Plan::new(
             Spec::new(graph, control, None)?,
@@ -123,29 +136,29 @@ impl Ensemble {
     fn workspace(
         &self,
         asked: &Asked,
-        tallier: &Tallier,
+        aggregator: &Aggregator,
         rows: Option<usize>,
         control: &Control,
-        crew: &Crew,
+        workers: &Workers,
     ) -> Result<Box<Workspace>> {
         let graph = if let Answer::Embedding(_) = asked.answer {
             Arc::new(self.graph.reporting_hidden())
         } else {
             self.graph.clone()
         };
-        let row_bytes = (self.schema().cells() + 1) * size_of::<f32>() + tallier.width * size_of::<f64>();
+        let row_bytes = (self.schema().cells() + 1) * size_of::<f32>() + aggregator.width * size_of::<f64>();
         let slab_bytes = SLAB_BYTES.min(control.memory_limit.map_or(usize::MAX, |limit| limit.get() / 4));
         let slab_rows = (slab_bytes / row_bytes).clamp(1, rows.unwrap_or(usize::MAX).max(1));
         // Asking the system what is free would take longer than a short prediction.
         let unlimited = Control { memory_limit: Some(Limit::INFINITE), ..Control::default() };
         let control = if rows.is_some() { control } else { &unlimited };
-        let tasks = crew.threads.min(slab_rows.div_ceil(crate::engine::TILE_ROWS));
+        let tasks = workers.threads.min(slab_rows.div_ceil(crate::engine::TILE_ROWS));
         let plan =
             self.prediction_plan(graph, slab_rows.div_ceil(tasks), tasks, slab_rows * row_bytes, control)?;
-        let workers =
+        let runners =
             (0..plan.workers).map(|_| Runner::new(&plan.spec, plan.piece_rows)).collect::<Result<_>>()?;
-        let (features, shifts, tallies) = Default::default();
-        Ok(Box::new(Workspace { workers, slab_rows, features, shifts, tallies }))
+        let (features, shifts, totals) = Default::default();
+        Ok(Box::new(Workspace { runners, slab_rows, features, shifts, totals }))
     }
 }
 
@@ -154,74 +167,80 @@ struct Prediction<'a> {
     new: NewRows<'a>,
     matched: &'a Matched<'a>,
     asked: &'a Asked,
-    tallier: &'a Tallier<'a>,
+    aggregator: &'a Aggregator<'a>,
     control: &'a Control,
-    crew: &'a Crew<'a>,
+    workers: &'a Workers<'a>,
 }
 
 impl Prediction<'_> {
     fn run(&self, workspace: &mut Workspace, output: &mut Strided) -> Result<()> {
-        let Self { ensemble, new, tallier, crew, .. } = *self;
-        let Workspace { workers, slab_rows, features, shifts, tallies } = workspace;
+        let Self { ensemble, new, aggregator, workers, .. } = *self;
+        let Workspace { runners, slab_rows, features, shifts, totals } = workspace;
         let members = match self.asked.answer {
             Answer::Embedding(member) => member..member + 1,
             _ => 0..ensemble.members.len(),
         };
-        // Members in memory all pass over a piece while it is in cache. Those in files come one at a time.
-        let in_memory = ensemble.about.identity.keep == Keep::Members;
+        // Members in memory all pass over a micro-batch while it is in cache. Those in files come one at a time.
+        let in_memory = ensemble.about.keep == Keep::Members;
         let together = if in_memory { members.len() } else { 1 };
-        // Workers take locks for each chunk, so a chunk of light work is several pieces.
-        let (piece_rows, share) = (workers[0].piece_rows, new.x.rows() / workers.len());
-        let pieces =
+        // Workers take locks for each chunk, so a chunk of light work is several micro-batches.
+        let (piece_rows, share) = (runners[0].piece_rows, new.x.rows() / runners.len());
+        let micro_batches =
             (SHORT_WORK / (piece_rows * together * ensemble.graph.work())).min(share / piece_rows / 4);
-        let chunk_rows = piece_rows * pieces.max(1);
+        let chunk_rows = piece_rows * micro_batches.max(1);
         let output = &Mutex::new(output);
-        crew.monitor.expect((new.x.rows() * members.len()) as u64, 0);
+        workers.monitor.expect((new.x.rows() * members.len()) as u64, 0);
 
         for first in (0..new.x.rows()).step_by(*slab_rows) {
             let count = (new.x.rows() - first).min(*slab_rows);
-            self.matched.encode_into(features, count, |at| first + at, crew)?;
+            self.matched.encode_into(features, count, |at| first + at, workers)?;
             memory::resize(shifts, count, 0.0)?;
-            memory::resize(tallies, count * tallier.width, 0.0)?;
+            memory::resize(totals, count * aggregator.width, 0.0)?;
             for group in members.clone().step_by(together) {
                 let loaded = (!in_memory)
                     .then(|| ensemble.weights(&ensemble.members[group], self.control))
                     .transpose()?;
-                let chunks = tallies
-                    .chunks_mut(chunk_rows * tallier.width)
+                let chunks = totals
+                    .chunks_mut(chunk_rows * aggregator.width)
                     .zip(shifts.chunks_mut(chunk_rows))
                     .enumerate();
-                crew.deal(workers, chunks, |runner, (chunk, (tallies, shifts))| {
+                workers.deal(runners, chunks, |runner, (chunk, (totals, shifts))| {
                     let rows = chunk * chunk_rows..chunk * chunk_rows + shifts.len();
                     if group == members.start {
-                        tallies.fill(tallier.empty);
+                        totals.fill(aggregator.empty);
                         for (row, shift) in (first + rows.start..).zip(&mut *shifts) {
                             *shift = ensemble.outcome().shift(new.offset, row)?;
                         }
                     }
-                    let pieces =
-                        tallies.chunks_mut(piece_rows * tallier.width).zip(shifts.chunks(piece_rows));
-                    for (start, (tallies, shifts)) in rows.clone().step_by(piece_rows).zip(pieces) {
+                    let micro_batches =
+                        totals.chunks_mut(piece_rows * aggregator.width).zip(shifts.chunks(piece_rows));
+                    for (start, (totals, shifts)) in rows.clone().step_by(piece_rows).zip(micro_batches) {
                         let slab = Selection { schema: ensemble.schema(), features, rows: None };
-                        let mut piece = Piece { slab, rows: start..start + shifts.len(), repeats: false };
+                        let mut micro_batch =
+                            SlabRows { slab, rows: start..start + shifts.len(), repeats: false };
                         for position in group..group + together {
                             let weights = loaded.as_ref().unwrap_or(&ensemble.members[position].weights);
-                            runner.forward(&piece, Pass::Lent(weights), crew, |first, reports| {
-                                let tallies = &mut tallies[first * tallier.width..];
-                                self.add(position, reports, &shifts[first..], tallies)
-                            })?;
-                            piece.repeats = true;
+                            runner.forward(
+                                &micro_batch,
+                                Pass::Lent(weights),
+                                workers,
+                                |first, reports| {
+                                    let totals = &mut totals[first * aggregator.width..];
+                                    self.add(position, reports, &shifts[first..], totals)
+                                },
+                            )?;
+                            micro_batch.repeats = true;
                         }
                     }
                     if group + together == members.end {
                         let output = &mut *lock(output);
-                        for (row, tally) in
-                            (first + rows.start..).zip(tallies.chunks_exact_mut(tallier.width))
+                        for (row, row_totals) in
+                            (first + rows.start..).zip(totals.chunks_exact_mut(aggregator.width))
                         {
-                            output.fill_row(row, tallier, tally);
+                            output.fill_row(row, aggregator, row_totals);
                         }
                     }
-                    crew.monitor.advance((rows.len() * together) as u64);
+                    workers.monitor.advance((rows.len() * together) as u64);
                     Ok(())
                 })?;
             }
@@ -229,14 +248,14 @@ impl Prediction<'_> {
         Ok(())
     }
 
-    /// Adds the reports of the member at this position to their rows' tallies.
-    fn add(&self, position: usize, reports: &[f32], shifts: &[f32], tallies: &mut [f64]) {
+    /// Adds the reports of the member at this position to their rows' totals.
+    fn add(&self, position: usize, reports: &[f32], shifts: &[f32], totals: &mut [f64]) {
         if let Answer::Embedding(_) = self.asked.answer {
-            return tallies.iter_mut().zip(reports).for_each(|(slot, &unit)| *slot = unit.into());
+            return totals.iter_mut().zip(reports).for_each(|(slot, &unit)| *slot = unit.into());
         }
-        let (anchors, width) = (&*self.ensemble.members[position].anchors, self.tallier.width);
-        self.ensemble.readout.each_unscaled(reports, anchors, shifts, |first, readouts| {
-            self.tallier.add(&mut tallies[first * width..], position, readouts)
+        let (anchors, width) = (&*self.ensemble.members[position].anchors, self.aggregator.width);
+        self.ensemble.data.readout.each_unscaled(reports, anchors, shifts, |first, readouts| {
+            self.aggregator.add(&mut totals[first * width..], position, readouts)
         });
     }
 }

@@ -7,7 +7,11 @@ mod nodes;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+
+#[cfg(test)]
+pub use inputs::RETUNED;
+pub use inputs::Tuning;
 
 use self::nodes::fan_in_bound;
 use super::{Activation, Block, Graph, Initial, Op, Parameter};
@@ -24,7 +28,7 @@ pub struct Head {
 }
 
 /// One line of a printed network.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Layer {
     pub name: String,
     /// How many branches or residual blocks it lies inside.
@@ -48,6 +52,7 @@ struct Flow {
 struct Builder<'a> {
     schema: &'a Schema,
     positions: HashMap<&'a str, usize>,
+    tuning: Tuning,
     graph: Graph,
     layers: Vec<Layer>,
     /// The units of an output block.
@@ -62,16 +67,18 @@ struct Builder<'a> {
     block: String,
 }
 
-/// Builds the graph and its printed form. With `inputs = "auto"`, each numeric input also gets
-/// `numeric_embedding` learnt waves.
+/// Builds the graph and its printed form. With `inputs = "auto"`, each numeric input also gets a
+/// periodic embedding of `numeric_embedding` features.
 pub fn build(
     network: &Block,
     schema: &Schema,
     numeric_embedding: usize,
     head: Head,
+    tuning: Tuning,
 ) -> Result<(Graph, Vec<Layer>)> {
     let mut builder = Builder {
         schema,
+        tuning,
         positions: schema.positions(),
         graph: Graph::of_input(schema.width()),
         layers: Vec::new(),
@@ -93,7 +100,7 @@ pub fn build(
     let first_weight = builder.graph.parameters.len();
     builder.graph.reported[0] = builder.whole_network(network, flow, head)?;
     if schema.inputs() == Inputs::Auto && network.is_deep_mlp() {
-        inputs::lean_on_the_scales(&mut builder.graph.parameters[first_weight..]);
+        inputs::lean_on_the_scales(&mut builder.graph.parameters[first_weight..], tuning);
     }
     Ok((builder.graph, builder.layers))
 }

@@ -2,11 +2,8 @@
 
 use super::Builder;
 use crate::Result;
+use crate::network::check::{MOST_NODES, MOST_PARAMETERS, MOST_UNITS};
 use crate::network::{Activation, Initial, Node, Op, Parameter};
-
-const MOST_UNITS: usize = 1 << 24;
-const MOST_NODES: usize = 20_000;
-const MOST_PARAMETERS: usize = 1 << 36;
 
 impl Builder<'_> {
     pub(super) fn dense(&mut self, input: usize, units: usize, bias: Option<Initial>) -> Result<usize> {

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 pub use build::build;
 
-use super::{Graph, Op};
+use super::{Block, Graph, Op};
+use crate::Result;
 
 /// An encoder and a decoder of `layers` each, with a layer norm before every sublayer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -89,7 +90,7 @@ pub enum Stage {
         weight_norm: bool,
     },
     Dropout,
-    /// A linear map to the log odds of each next token. The last token ends a sequence, and also starts one.
+    /// A linear map to the logits of each next token. The last token ends a sequence, and also starts one.
     Output,
 }
 
@@ -117,4 +118,23 @@ impl Graph {
     pub fn boundary(&self) -> u32 {
         self.outputs() as u32 - 1
     }
+}
+
+/// A trainer's network, with its sizes: a Transformer's `source_size` and `target_size`, or both 256 for an mLSTM.
+pub fn sized(network: &Block, features: usize, outputs: usize) -> Result<Block> {
+    let mut network = network.clone();
+    let own = match &mut network {
+        Block::Transformer(own) => {
+            [*own.source_size.get_or_insert(features), *own.target_size.get_or_insert(outputs)]
+        }
+        _ => [256; 2],
+    };
+    ensure!(
+        own == [features, outputs],
+        Argument,
+        "`features` and `outputs` must be {} and {} for this `network`",
+        own[0],
+        own[1]
+    );
+    Ok(network)
 }

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::pieces::{Padded, state_width};
+use super::micro_batches::{Padded, state_width};
 use super::rows::{Coding, Row, each_group, each_window, longest};
 use super::scoring::{fresh_states, mixed, score_each};
 use crate::data::sequences::{BOUNDARY, Source, Subset};
-use crate::engine::Model;
-use crate::engine::sequences::{Outputs, Piece, SpanMut, Task};
-use crate::job::Crew;
+use crate::engine::sequences::{MicroBatch, Outputs, Task};
+use crate::engine::{Model, SpanMut};
+use crate::job::Workers;
 use crate::network::Graph;
 use crate::network::sequence::Reads;
 use crate::rng::{MemberId, Purpose, Stream};
@@ -133,7 +133,7 @@ struct Decoder<'a> {
     least: u32,
     boundary: u32,
     state_width: usize,
-    crew: &'a Crew<'a>,
+    workers: &'a Workers<'a>,
 }
 
 impl Decoder<'_> {
@@ -155,9 +155,12 @@ impl Decoder<'_> {
         let mut logs = memory::try_collect(models.iter().map(|_| memory::filled(rows.len() * tokens, 0.0)))?;
         for position in 0..self.length {
             let task = if position == 0 { Task::Begin } else { Task::Continue };
-            let piece = Piece { capacity: self.length, ..padded.piece(task, self.crew) };
+            let micro_batch = MicroBatch { capacity: self.length, ..padded.micro_batch(task, self.workers) };
             for ((model, state), logs) in models.iter_mut().zip(&mut states).zip(&mut logs) {
-                model.sequences(&piece, Outputs { state: SpanMut::of(state), results: SpanMut::of(logs) })?;
+                model.sequences(
+                    &micro_batch,
+                    Outputs { state: SpanMut::of(state), results: SpanMut::of(logs) },
+                )?;
             }
             let mixed = memory::collect(mixed(&logs))?;
             for ((own, logs), input) in all.iter_mut().zip(mixed.chunks_exact(tokens)).zip(&mut padded.inputs)
@@ -195,7 +198,7 @@ pub fn generate(
     source: &Source,
     coding: &Coding,
     decoding: &Decoding,
-    crew: &Crew,
+    workers: &Workers,
 ) -> Result<Generated> {
     let graph = members[0].spec.graph.clone();
     let (length, boundary, width) = (decoding.length(source, coding)?, graph.boundary(), state_width(&graph));
@@ -205,7 +208,7 @@ pub fn generate(
         least: coding.least_target.unwrap_or(0),
         boundary,
         state_width: width,
-        crew,
+        workers,
     };
     let mut generated = memory::filled(source.count(), Vec::new())?;
     each_group(source, &Subset::all(source.count()), |group| {
@@ -218,7 +221,7 @@ pub fn generate(
                     rows.iter_mut()
                         .zip(stretch)
                         .for_each(|(row, read)| row.tokens[0] = read.tokens[read.inputs()]);
-                    score_each(members, stretch, &mut states, crew).map(drop)
+                    score_each(members, stretch, &mut states, workers).map(drop)
                 })?
             }
             (Source::Pairs(pairs), _) => {
@@ -231,14 +234,14 @@ pub fn generate(
         let positions =
             Vec::from_iter(rows.iter().map(|row| if width > 0 { 1 } else { row.positions().max(length) }));
         let (first, others) = members.split_first_mut().expect("there is a member");
-        first.each_run(&positions, crew, |model, run, _| {
+        first.each_run(&positions, workers, |model, run, _| {
             let mut models = vec![model];
             models.extend(others.iter_mut().map(|other| other.model.as_mut()));
             let states =
                 states.iter().map(|state| state[run.start * width..run.end * width].to_vec()).collect();
             let found = decoder.decode(&mut models, (&group[run.clone()], &rows[run.clone()]), states)?;
             group[run.clone()].iter().zip(found).for_each(|(&item, tokens)| generated[item] = tokens);
-            crew.monitor.advance(run.len() as u64);
+            workers.monitor.advance(run.len() as u64);
             Ok(())
         })
     })?;

@@ -32,7 +32,7 @@ impl Row {
         self.tokens.len() - 1
     }
 
-    /// Its share of a piece.
+    /// Its share of a micro-batch.
     pub fn positions(&self) -> usize {
         self.source_length.max(self.inputs())
     }

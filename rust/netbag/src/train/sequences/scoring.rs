@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::pieces::state_width;
+use super::micro_batches::state_width;
 use super::rows::{Coding, Row, each_group, each_window};
 use crate::config::Control;
 use crate::data::MOST_ROWS;
 use crate::data::sequences::{Source, Subset};
 use crate::engine::Spec;
 use crate::engine::sequences::Task;
-use crate::job::Crew;
+use crate::job::Workers;
 use crate::network::Graph;
 use crate::network::sequence::Reads;
-use crate::train::stopping::Tally;
+use crate::train::stopping::LossSum;
 use crate::train::{Demand, Learner, Plan, Runner};
 use crate::{Result, memory};
 
@@ -86,12 +86,12 @@ pub(super) fn score_each(
     members: &mut [Runner],
     rows: &[Row],
     states: &mut [Vec<f32>],
-    crew: &Crew,
+    workers: &Workers,
 ) -> Result<Vec<Vec<f32>>> {
     members
         .iter_mut()
         .zip(states)
-        .map(|(member, state)| member.read(Task::Score, rows, state, crew))
+        .map(|(member, state)| member.read(Task::Score, rows, state, workers))
         .collect()
 }
 
@@ -100,26 +100,26 @@ pub fn evaluate(
     members: &mut [Runner],
     (source, subset): (&Source, &Subset),
     coding: &Coding,
-    crew: &Crew,
+    workers: &Workers,
     done: impl Fn(u64),
 ) -> Result<Evaluation> {
-    let (graph, mut tally) = (members[0].spec.graph.clone(), Tally::default());
+    let (graph, mut row_totals) = (members[0].spec.graph.clone(), LossSum::default());
     each_group(source, subset, |group| {
         let mut states = fresh_states(members, group.len())?;
         each_stretch(source, group, (&graph, coding), |rows| {
-            let scores = score_each(members, rows, &mut states, crew)?;
-            tally = tally.plus(Tally::of_log_probabilities(mixed(&scores)));
+            let scores = score_each(members, rows, &mut states, workers)?;
+            row_totals = row_totals.plus(LossSum::of_log_probabilities(mixed(&scores)));
             Ok(())
         })
         .map(|()| done(group.len() as u64))
     })?;
-    let (loss, tokens, sequences) = (tally.mean(), tally.weight as u64, subset.len());
+    let (loss, tokens, sequences) = (row_totals.mean(), row_totals.weight as u64, subset.len());
     Ok(Evaluation { loss, bits_per_byte: Evaluation::bits_per_byte(loss, &graph), tokens, sequences })
 }
 
 /// Adds to `means`, text by text, each member's mean hidden units over the text. The last state alone would
 /// tell of little but the last words.
-pub fn embed(members: &mut [Runner], source: &Source, means: &mut [f64], crew: &Crew) -> Result<()> {
+pub fn embed(members: &mut [Runner], source: &Source, means: &mut [f64], workers: &Workers) -> Result<()> {
     let (graph, count) = (members[0].spec.graph.clone(), members.len());
     let units = state_width(&graph) / 2;
     each_group(source, &Subset::all(source.count()), |group| {
@@ -128,7 +128,7 @@ pub fn embed(members: &mut [Runner], source: &Source, means: &mut [f64], crew: &
             positions.iter_mut().zip(rows).for_each(|(so_far, row)| *so_far += row.inputs());
             for (at, (member, state)) in members.iter_mut().zip(&mut states).enumerate() {
                 for (&text, sums) in
-                    group.iter().zip(member.read(Task::Embed, rows, state, crew)?.chunks_exact(units))
+                    group.iter().zip(member.read(Task::Embed, rows, state, workers)?.chunks_exact(units))
                 {
                     let own = &mut means[(text * count + at) * units..];
                     own.iter_mut().zip(sums).for_each(|(mean, &sum)| *mean += f64::from(sum));
@@ -141,19 +141,19 @@ pub fn embed(members: &mut [Runner], source: &Source, means: &mut [f64], crew: &
                 .iter_mut()
                 .for_each(|mean| *mean /= positions as f64);
         }
-        crew.monitor.advance(group.len() as u64);
+        workers.monitor.advance(group.len() as u64);
         Ok(())
     })
 }
 
 /// Adds all of a source to the waiting gradient.
-pub fn learn_from_all(learner: &mut Learner, source: &Source, crew: &Crew) -> Result<Tally> {
-    let (graph, mut tally) = (learner.runner.spec.graph.clone(), Tally::default());
+pub fn learn_from_all(learner: &mut Learner, source: &Source, workers: &Workers) -> Result<LossSum> {
+    let (graph, mut row_totals) = (learner.runner.spec.graph.clone(), LossSum::default());
     let learnt = each_group(source, &Subset::all(source.count()), |group| {
         let mut state = memory::filled(group.len() * state_width(&graph), 0.0)?;
         each_stretch(source, group, (&graph, &Coding::default()), |rows| {
-            learner.accumulate_rows(rows, &mut state, crew).map(|own| tally = tally.plus(own))
+            learner.accumulate_rows(rows, &mut state, workers).map(|own| row_totals = row_totals.plus(own))
         })
     });
-    learnt.inspect_err(|_| learner.discard()).map(|()| tally)
+    learnt.inspect_err(|_| learner.discard()).map(|()| row_totals)
 }

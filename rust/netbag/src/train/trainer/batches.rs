@@ -1,17 +1,13 @@
 //! Checking the batches that a host hands to a trainer.
 
-use super::Trainer;
+use super::{Trainer, of_table};
 use crate::data::{Dataset, Table, Values};
 use crate::family::Outcome;
 use crate::{Result, memory};
 
 impl Trainer {
     pub(super) fn check_shape(&self, x: &Table) -> Result<()> {
-        ensure!(
-            !self.about.learning.network.reads_sequences(),
-            Argument,
-            "this trainer reads sequences, not a table"
-        );
+        of_table(&self.readout)?;
         let (columns, features) = (x.columns().len(), self.about.features);
         ensure!(
             columns == features,
@@ -32,7 +28,7 @@ impl Trainer {
 
     pub(super) fn check_offset(&self, offset: Option<Values>, rows: usize) -> Result<()> {
         let Some(offset) = offset else { return Ok(()) };
-        Outcome { has_offset: true, ..self.readout.outcome.clone() }.check()?;
+        Outcome { has_offset: true, ..of_table(&self.readout)?.outcome.clone() }.check()?;
         ensure!(
             offset.len() == rows,
             Data,
@@ -48,7 +44,7 @@ impl Trainer {
         self.check_shape(&data.x)?;
         let rows = data.x.rows();
         self.check_offset(data.offset, rows)?;
-        self.readout.outcome.targets(data, 0..rows, Some(&mut self.targets))?;
+        of_table(&self.readout)?.outcome.targets(data, 0..rows, Some(&mut self.targets))?;
         memory::resize(&mut self.weights, rows, 0.0)?;
         for (row, weight) in self.weights.iter_mut().enumerate() {
             *weight = data.weight(row)? as f32;

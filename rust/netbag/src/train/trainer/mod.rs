@@ -15,17 +15,17 @@ pub use steps::{HostLoss, Loss};
 
 use super::learner::Position;
 use super::sequences::Coding;
-use super::stopping::Tally;
+use super::stopping::LossSum;
 use super::{Demand, Learner, Plan};
-use crate::Result;
 use crate::config::{Control, Learning, Options};
-use crate::data::{MOST_COLUMNS, Schema, Table, Values};
+use crate::data::{Schema, Table, Values};
 use crate::engine::{Engine, Pass, Spec};
-use crate::family::{Family, Outcome, Readout, Targets};
-use crate::job::{Crew, FloatMode, Job, Monitor};
-use crate::network::{self, Block, Graph};
+use crate::family::{Family, Link, Outcome, Readout, Targets};
+use crate::job::{FloatMode, Job, Monitor, Workers};
+use crate::network::{self, Block, Graph, Tuning, sequence};
 use crate::rng::MemberId;
 use crate::store::{Contents, Reader, Trust};
+use crate::{Result, migrate};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct TrainerStatus {
@@ -55,10 +55,11 @@ struct About {
     features: usize,
     outputs: usize,
     learning: Learning,
+    graph: Arc<Graph>,
     control: Control,
     position: Position,
-    running: Tally,
-    moving: Tally,
+    running: LossSum,
+    moving: LossSum,
     #[serde(default)]
     coding: Coding,
 }
@@ -67,7 +68,7 @@ struct About {
 pub struct Trainer {
     /// Its learning rate and position are the learner's, and are brought up to date on saving.
     about: About,
-    readout: Readout,
+    readout: Option<Readout>,
     learner: Learner,
     threads: usize,
     /// Lets a host that runs a long call on another thread cancel it.
@@ -84,8 +85,22 @@ impl Trainer {
     pub fn new(features: usize, outputs: usize, options: &Options, default_seed: u64) -> Result<Self> {
         let member = MemberId { seed: options.seed.map_or(default_seed, |seed| seed as u64), index: 0 };
         let (learning, control, none) =
-            (options.trainer_learning()?, options.control.clone(), Tally::default());
+            (options.trainer_learning()?, options.control.clone(), LossSum::default());
+        ensure!(
+            !matches!(learning.network, Block::Density { .. }),
+            Option,
+            "a density `network` needs a pilot ensemble; a trainer can use `family` \"heteroscedastic\""
+        );
+        let (graph, _) = match learning.likelihood.clone() {
+            Some(likelihood) => {
+                let (schema, outcome) =
+                    (Schema::unscaled(features)?, Outcome::of_trainer(likelihood, outputs)?);
+                network::build(&learning.network, &schema, 0, outcome.head(), Tuning::default())?
+            }
+            None => sequence::build(&sequence::sized(&learning.network, features, outputs)?)?,
+        };
         let about = About {
+            graph: Arc::new(graph),
             features,
             outputs,
             learning,
@@ -99,7 +114,7 @@ impl Trainer {
     }
 
     fn set_up(about: About, start: impl FnOnce(&mut Learner) -> Result<()> + Send) -> Result<Self> {
-        let (graph, readout) = about.network()?;
+        let (graph, readout) = (about.graph.clone(), about.readout()?);
         let plan = about.plan(graph.clone(), &About::demand(&graph))?;
         let learner = Job::default().run_if_long(
             plan.engine == Engine::Torch,
@@ -126,14 +141,14 @@ impl Trainer {
     fn with_learner<T: Send>(
         &mut self,
         rows: usize,
-        work: impl FnOnce(&mut Self, &Crew) -> Result<T> + Send,
+        work: impl FnOnce(&mut Self, &Workers) -> Result<T> + Send,
     ) -> Result<T> {
         let (job, threads) = (Job { monitor: self.monitor.clone(), on_progress: None }, self.threads);
-        job.run_if_long(!self.is_short(rows), || threads, |crew| work(self, crew))
+        job.run_if_long(!self.is_short(rows), || threads, |workers| work(self, workers))
     }
 
     pub fn reads_sequences(&self) -> bool {
-        self.about.learning.network.reads_sequences()
+        self.readout.is_none()
     }
 
     /// Whether a call on this many rows runs on the caller's thread, in a few milliseconds at most.
@@ -143,8 +158,10 @@ impl Trainer {
 
     /// The responses that a prediction has: all of them, but for one probability of two.
     fn predicted(&self) -> std::ops::Range<usize> {
-        let outcome = &self.readout.outcome;
-        if outcome.family() == Family::Binomial { outcome.points() } else { 0..outcome.responses() }
+        let of = |outcome: &Outcome| {
+            if outcome.link() == Link::Logit { outcome.points() } else { 0..outcome.responses() }
+        };
+        self.readout.as_ref().map_or(0..0, |readout| of(&readout.outcome))
     }
 
     /// Writes [`TrainerStatus::predictions`] numbers for each row, row by row.
@@ -158,11 +175,11 @@ impl Trainer {
             predictions.len()
         );
         self.check_offset(offset, x.rows())?;
-        self.with_learner(x.rows(), |this, crew| {
-            let readout = &this.readout;
+        self.with_learner(x.rows(), |this, workers| {
+            let readout = of_table(&this.readout)?;
             let (anchors, mut standard, mut unscaled) =
                 (readout.neutral_anchors(), vec![0.0; readout.width()], vec![0.0; readout.width()]);
-            this.learner.runner.forward(x, Pass::Evaluate, crew, |first, reports| {
+            this.learner.runner.forward(x, Pass::Evaluate, workers, |first, reports| {
                 for (row, report) in (first..).zip(reports.chunks_exact(readout.report_width())) {
                     readout.read(
                         report,
@@ -191,7 +208,8 @@ impl Trainer {
         if plan.recompute != runner.spec.recompute {
             let state = Bytes::from(self.writer()?.into_vec()?);
             self.with_learner(1, |this, _| {
-                let (reader, about): (_, About) = Reader::open(state, Contents::Trainer, Trust::Verified)?;
+                let (reader, about): (_, About) =
+                    Reader::open(state, Contents::Trainer, Trust::Verified, &migrate::trainer)?;
                 let mut learner = Learner::new(&plan, &this.learner.descent)?;
                 learner.load(&reader, about.position, false).map(|()| this.learner = learner)
             })?;
@@ -220,9 +238,9 @@ impl Trainer {
         TrainerStatus {
             features: self.about.features,
             outputs: self.about.outputs,
-            predictions: if runner.spec.graph.reads().is_some() { 0 } else { self.predicted().len() },
-            network_outputs: self.readout.outputs,
-            family: self.readout.outcome.family(),
+            predictions: self.predicted().len(),
+            network_outputs: runner.spec.graph.outputs(),
+            family: self.readout.as_ref().map_or(Family::Multinomial, |readout| readout.outcome.family()),
             engine: runner.spec.engine,
             parameters: runner.spec.graph.parameter_count(),
             steps: self.learner.position.steps,
@@ -236,64 +254,20 @@ impl Trainer {
     }
 }
 
-impl About {
-    fn network(&self) -> Result<(Arc<Graph>, Readout)> {
-        if let Some(graph) = self.stages()? {
-            // Only the family of this readout is used, since the engine scores sequences itself.
-            let classes = Some(["token", "end"].map(String::from).into());
-            let outcome =
-                Outcome::unscaled(self.learning.likelihood.clone(), vec!["y".to_owned()], classes, false)?;
-            let readout = Readout::new(outcome, &graph, None);
-            return Ok((Arc::new(graph), readout));
-        }
-        for (name, count) in [("features", self.features), ("outputs", self.outputs)] {
-            ensure!(
-                (1..=MOST_COLUMNS).contains(&count),
-                Argument,
-                "`{name}` must be from 1 to {MOST_COLUMNS}, not {count}"
-            );
-        }
-        ensure!(
-            !matches!(self.learning.network, Block::Density { .. }),
-            Option,
-            "a density `network` needs a pilot ensemble; a trainer can use `family` \"heteroscedastic\""
-        );
-        ensure!(
-            self.outputs > 1 || self.learning.likelihood.family != Family::Multinomial,
-            Argument,
-            "`outputs` must be the number of classes, at least 2, for `family` \"multinomial\""
-        );
-        let labels = |prefix: &str| (1..=self.outputs).map(|at| format!("{prefix}{at}")).collect();
-        let (names, classes) = match self.learning.likelihood.family {
-            Family::Multinomial => (vec!["y".to_owned()], Some(labels(""))),
-            _ if self.outputs == 1 => (vec!["y".to_owned()], None),
-            _ => (labels("y"), None),
-        };
-        let outcome = Outcome::unscaled(self.learning.likelihood.clone(), names, classes, false)?;
-        let (graph, _) =
-            network::build(&self.learning.network, &Schema::unscaled(self.features)?, 0, outcome.head())?;
-        let readout = Readout::new(outcome, &graph, None);
-        Ok((Arc::new(graph), readout))
-    }
+fn of_table(readout: &Option<Readout>) -> Result<&Readout> {
+    readout.as_ref().ok_or_else(|| error!(Argument, "this trainer reads sequences, not a table"))
+}
 
-    /// The graph of a sequence network, whose sizes are the trainer's.
-    fn stages(&self) -> Result<Option<Graph>> {
-        let (mut network, sizes) = (self.learning.network.clone(), [self.features, self.outputs]);
-        let own = match &mut network {
-            Block::Transformer(own) => {
-                [*own.source_size.get_or_insert(self.features), *own.target_size.get_or_insert(self.outputs)]
-            }
-            Block::Mlstm(_) => [256; 2],
-            _ => return Ok(None),
+impl About {
+    /// Checks the graph, which may come from a file. Sequences have no readout, since the engine scores them.
+    fn readout(&self) -> Result<Option<Readout>> {
+        let Some(likelihood) = self.learning.likelihood.clone() else {
+            let network = sequence::sized(&self.learning.network, self.features, self.outputs)?;
+            return self.graph.check_stages(&network).map(|()| None);
         };
-        ensure!(
-            own == sizes,
-            Argument,
-            "`features` and `outputs` must be {} and {} for this `network`",
-            own[0],
-            own[1]
-        );
-        network::sequence::build(&network).map(|built| Some(built.0))
+        let outcome = Outcome::of_trainer(likelihood, self.outputs)?;
+        self.graph.check(self.features, outcome.head())?;
+        Ok(Some(Readout::new(outcome, &self.graph)))
     }
 
     /// For batches of any size, unless they cannot be split.

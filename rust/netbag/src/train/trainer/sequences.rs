@@ -3,7 +3,7 @@
 use super::{About, Trainer};
 use crate::Result;
 use crate::data::sequences::{Source, Subset};
-use crate::job::Crew;
+use crate::job::Workers;
 use crate::train::sequences::{Coding, Decoding, Generated, evaluate, generate, longest, reading_plan};
 use crate::train::{Demand, Runner};
 
@@ -25,22 +25,22 @@ impl Trainer {
     fn read<T: Send>(
         &mut self,
         longest: usize,
-        work: impl FnOnce(&mut [Runner], &Coding, &Crew) -> Result<T> + Send,
+        work: impl FnOnce(&mut [Runner], &Coding, &Workers) -> Result<T> + Send,
     ) -> Result<T> {
         let plan = reading_plan(&self.learner.runner.spec.graph, 1, longest, &self.about.control)?;
-        self.with_learner(1, |this, crew| {
+        self.with_learner(1, |this, workers| {
             let runner = &mut this.learner.runner;
             let for_learning = (runner.piece_rows, runner.spec.recompute);
             (runner.piece_rows, runner.spec.recompute) = (plan.piece_rows, false);
-            let result = work(std::slice::from_mut(runner), &this.about.coding, crew);
+            let result = work(std::slice::from_mut(runner), &this.about.coding, workers);
             (runner.piece_rows, runner.spec.recompute) = for_learning;
             result
         })
     }
 
     pub(super) fn evaluate_sequences(&mut self, source: &Source) -> Result<f64> {
-        self.read(longest(source, &self.learner.runner.spec.graph)?, |runner, coding, crew| {
-            evaluate(runner, (source, &Subset::all(source.count())), coding, crew, drop)
+        self.read(longest(source, &self.learner.runner.spec.graph)?, |runner, coding, workers| {
+            evaluate(runner, (source, &Subset::all(source.count())), coding, workers, drop)
                 .map(|found| found.loss)
         })
     }
@@ -48,6 +48,6 @@ impl Trainer {
     /// Continues each prompt, or decodes the source of each pair, with the present weights.
     pub fn generate(&mut self, source: &Source, decoding: &Decoding) -> Result<Generated> {
         let longest = decoding.longest(source, &self.learner.runner.spec.graph, &self.about.coding)?;
-        self.read(longest, |runner, coding, crew| generate(runner, source, coding, decoding, crew))
+        self.read(longest, |runner, coding, workers| generate(runner, source, coding, decoding, workers))
     }
 }

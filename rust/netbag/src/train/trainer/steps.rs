@@ -1,13 +1,13 @@
 //! A trainer's steps and evaluations, under its family's loss or its host's.
 
-use super::Trainer;
+use super::{Trainer, of_table};
 use crate::data::sequences::Source;
 use crate::data::{Dataset, Table};
 use crate::engine::Pass;
+use crate::family::Objective;
 use crate::job::FloatMode;
-use crate::train::objective::Objective;
 use crate::train::sequences::learn_from_all;
-use crate::train::stopping::Tally;
+use crate::train::stopping::LossSum;
 use crate::train::{Learner, OutputGradient};
 use crate::{Result, memory};
 
@@ -46,13 +46,13 @@ impl Trainer {
         let conclude = |learner: &mut Learner| {
             if update { learner.apply(1.0) } else { learner.checked_norm().map(drop) }
         };
-        let tally = match loss {
+        let row_totals = match loss {
             Loss::Family(data) => {
                 self.make_room(data.x.rows())?;
-                self.with_learner(data.x.rows(), |this, crew| {
+                self.with_learner(data.x.rows(), |this, workers| {
                     let weight = this.take_targets(data)?;
                     let objective = Objective {
-                        readout: &this.readout,
+                        readout: of_table(&this.readout)?,
                         targets: &this.targets,
                         weights: &this.weights,
                         rows: None,
@@ -60,51 +60,55 @@ impl Trainer {
                     let score = |first, reports: &[f32], gradient: &mut [f32], sum: &mut f64| {
                         objective.score(first, reports, &[1.0], gradient, sum)
                     };
-                    let sum =
-                        this.learner.accumulate(&data.x, weight, OutputGradient::ByPiece(&score), crew)?;
-                    conclude(&mut this.learner).map(|()| Tally { sum, weight })
+                    let sum = this.learner.accumulate(
+                        &data.x,
+                        weight,
+                        OutputGradient::ByMicroBatch(&score),
+                        workers,
+                    )?;
+                    conclude(&mut this.learner).map(|()| LossSum { sum, weight })
                 })?
             }
             Loss::Sequences(source) => {
                 self.admit(source)?;
-                self.with_learner(1, |this, crew| {
-                    let tally = learn_from_all(&mut this.learner, source, crew)?;
+                self.with_learner(1, |this, workers| {
+                    let row_totals = learn_from_all(&mut this.learner, source, workers)?;
                     this.about.coding.note_targets(source);
-                    conclude(&mut this.learner).map(|()| tally)
+                    conclude(&mut this.learner).map(|()| row_totals)
                 })?
             }
             Loss::Host(x, host_loss) => {
                 let outputs = self.outputs(x, true)?;
                 let mut gradient = memory::filled(outputs.len(), 0.0)?;
                 let mean = host_loss(&outputs, &mut gradient)?;
-                self.with_learner(x.rows(), |this, crew| {
+                self.with_learner(x.rows(), |this, workers| {
                     let weight = x.rows() as f64;
                     let gradient = memory::collect(gradient.iter().map(|slope| (slope * weight) as f32))?;
                     let sum = this.learner.accumulate(
                         x,
                         weight,
                         OutputGradient::Whole { gradient: &gradient, loss: mean * weight },
-                        crew,
+                        workers,
                     )?;
-                    conclude(&mut this.learner).map(|()| Tally { sum, weight })
+                    conclude(&mut this.learner).map(|()| LossSum { sum, weight })
                 })?
             }
         };
         let _mode = FloatMode::enter();
         let (moving, fade) = (self.about.moving, 1.0 - MOVING_WEIGHT);
         self.about.moving =
-            Tally { sum: fade * moving.sum + tally.mean(), weight: fade * moving.weight + 1.0 };
-        self.about.running = self.about.running.plus(tally);
-        Ok(tally.mean())
+            LossSum { sum: fade * moving.sum + row_totals.mean(), weight: fade * moving.weight + 1.0 };
+        self.about.running = self.about.running.plus(row_totals);
+        Ok(row_totals.mean())
     }
 
     /// The mean loss of a batch, without dropout or gradients.
     pub fn evaluate(&mut self, loss: Loss) -> Result<f64> {
         let mean = match loss {
-            Loss::Family(data) => self.with_learner(data.x.rows(), |this, crew| {
+            Loss::Family(data) => self.with_learner(data.x.rows(), |this, workers| {
                 let weight = this.take_targets(data)?;
                 let objective = Objective {
-                    readout: &this.readout,
+                    readout: of_table(&this.readout)?,
                     targets: &this.targets,
                     weights: &this.weights,
                     rows: None,
@@ -112,11 +116,11 @@ impl Trainer {
                 let (mut sum, mut unused) = (
                     0.0,
                     memory::filled(
-                        this.learner.runner.piece_rows.min(data.x.rows()) * this.readout.outputs,
+                        this.learner.runner.piece_rows.min(data.x.rows()) * this.about.graph.outputs(),
                         0.0,
                     )?,
                 );
-                this.learner.runner.forward(&data.x, Pass::Evaluate, crew, |first, reports| {
+                this.learner.runner.forward(&data.x, Pass::Evaluate, workers, |first, reports| {
                     objective.score(first, reports, &[1.0], &mut unused, &mut sum)
                 })?;
                 Ok(sum / weight)
@@ -137,15 +141,15 @@ impl Trainer {
         if training {
             self.make_room(x.rows())?;
         }
-        self.with_learner(x.rows(), |this, crew| {
+        self.with_learner(x.rows(), |this, workers| {
             let mut reports = Vec::new();
             match training {
-                true => this.learner.training_reports(x, crew, &mut reports)?,
-                false => this.learner.runner.collect(x, Pass::Evaluate, crew, &mut reports)?,
+                true => this.learner.training_reports(x, workers, &mut reports)?,
+                false => this.learner.runner.collect(x, Pass::Evaluate, workers, &mut reports)?,
             }
-            let mut outputs = memory::with_capacity(x.rows() * this.readout.outputs)?;
-            for report in reports.chunks_exact(this.readout.report_width()) {
-                outputs.extend(report[..this.readout.outputs].iter().copied().map(f64::from));
+            let mut outputs = memory::with_capacity(x.rows() * this.about.graph.outputs())?;
+            for report in reports.chunks_exact(this.about.graph.report_width()) {
+                outputs.extend(report[..this.about.graph.outputs()].iter().copied().map(f64::from));
             }
             Ok(outputs)
         })

@@ -15,7 +15,7 @@ use super::input::regular_file;
 use super::sink::Sink;
 use crate::data::sequences::Notes;
 use crate::data::sequences::records::{Extent, Records};
-use crate::job::{Crew, Job, Monitor, default_threads};
+use crate::job::{Job, Monitor, Workers, default_threads};
 use crate::store::{FolderLock, io_error};
 use crate::{Kind, Result, memory};
 
@@ -102,11 +102,11 @@ pub fn open(
     options: &FileOptions,
     items: &str,
     job: Job,
-    build: impl FnOnce(&Crew, &mut Sink) -> Result<Notes> + Send,
+    build: impl FnOnce(&Workers, &mut Sink) -> Result<Notes> + Send,
 ) -> Result<(Records, Notes)> {
     ensure!(options.threads != Some(0), Option, "`threads` must be at least 1");
     let folder = folder_for(options)?;
-    job.run(options.threads.unwrap_or_else(default_threads).min(MOST_THREADS), |crew| {
+    job.run(options.threads.unwrap_or_else(default_threads).min(MOST_THREADS), |workers| {
         let stamp_all = || options.path.iter().map(|path| Stamp::of(path)).collect::<Result<Vec<_>>>();
         let stamps = stamp_all()?;
         let sources: Vec<_> = stamps.iter().map(|stamp| &stamp.path).collect();
@@ -118,15 +118,15 @@ pub fn open(
         if let Some(cache) = reuse(&path, &stamps) {
             return opened(cache);
         }
-        let _lock = wait_for(&folder, crew.monitor)?;
+        let _lock = wait_for(&folder, workers.monitor)?;
         // Whoever held the folder may have built this very cache.
         if let Some(cache) = reuse(&path, &stamps) {
             return opened(cache);
         }
         remove_stale(&folder);
-        crew.monitor.expect(stamps.iter().map(|stamp| stamp.bytes).sum(), 0);
+        workers.monitor.expect(stamps.iter().map(|stamp| stamp.bytes).sum(), 0);
         let mut sink = Sink::new(&folder, options.skip_bad_lines)?;
-        let notes = build(crew, &mut sink)?;
+        let notes = build(workers, &mut sink)?;
         let notes = Notes { bad_lines: sink.bad_lines.clone(), ..notes };
         if let Some((_, changed)) = stamp_all()?.iter().zip(&stamps).find(|(now, before)| now != before) {
             bail!(Io, "`{}` changed while it was being read", changed.path);

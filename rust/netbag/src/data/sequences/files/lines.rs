@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use super::input::{Input, MOST_LINE_BYTES, at_line, line_ends, without_mark};
 use super::sink::{Parsed, Sink};
 use crate::data::sequences::records::Pile;
-use crate::job::{Crew, lock};
+use crate::job::{Workers, lock};
 use crate::{Result, memory};
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -58,7 +58,7 @@ impl Chunks<'_, '_> {
 /// order until one has given a record, so the first can settle what the others must be like.
 pub fn read(
     input: Input,
-    crew: &Crew,
+    workers: &Workers,
     sink: &mut Sink,
     parse: impl Fn(&[u8], &mut Pile) -> Result<()> + Sync,
 ) -> Result<()> {
@@ -92,7 +92,7 @@ pub fn read(
     if !settled {
         work(true)?;
     }
-    crew.each(0..crew.threads, |_| work(false))
+    workers.each(0..workers.threads, |_| work(false))
 }
 
 /// Returns the number of lines.

@@ -23,12 +23,14 @@ impl Texts {
     pub fn open(options: &FileOptions, job: Job) -> Result<Self> {
         options.check_for_texts()?;
         let field = options.field.as_deref().unwrap_or("text");
-        let (records, notes) = cache::open(options, "texts", job, |crew, sink| {
-            options.each_input(crew.monitor, |format, input| match format {
-                Format::Jsonl => lines::read(input, crew, sink, |line, pile| {
+        let (records, notes) = cache::open(options, "texts", job, |workers, sink| {
+            options.each_input(workers.monitor, |format, input| match format {
+                Format::Jsonl => lines::read(input, workers, sink, |line, pile| {
                     pile.push(json::text(line, field)?.as_bytes())
                 }),
-                Format::Text => lines::read(input, crew, sink, |line, pile| pile.push(input::as_text(line)?)),
+                Format::Text => {
+                    lines::read(input, workers, sink, |line, pile| pile.push(input::as_text(line)?))
+                }
                 Format::Csv | Format::Tsv => table::read(input, format, field, options, sink),
             })?;
             Ok(Notes::default())
@@ -45,13 +47,13 @@ impl Pairs {
         let fields = [source, options.target_field.as_deref().unwrap_or("target")];
         ensure!(fields[0] != fields[1], Option, "`source_field` and `target_field` are both `{source}`");
         let max_length = options.max_length.unwrap_or(DEFAULT_MAX_LENGTH);
-        let (records, notes) = cache::open(options, "pairs", job, |crew, sink| {
+        let (records, notes) = cache::open(options, "pairs", job, |workers, sink| {
             let notes = Mutex::new(Notes::default());
             let parse = |line: &[u8], pile: &mut Pile| {
                 let (example, vector_width) = json::example(line, fields)?;
                 lock(&notes).admit_like_the_first(&example, vector_width, max_length, pile)
             };
-            options.each_input(crew.monitor, |_, input| lines::read(input, crew, sink, parse))?;
+            options.each_input(workers.monitor, |_, input| lines::read(input, workers, sink, parse))?;
             Ok(lock(&notes).clone())
         })?;
         Self::from_records(records, notes)

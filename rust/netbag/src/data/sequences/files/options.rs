@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_8};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::input::Input;
 use crate::Result;
@@ -22,7 +22,7 @@ pub enum Format {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct FileOptions {
-    #[serde(deserialize_with = "one_or_more", skip_serializing)]
+    #[serde(skip_serializing)]
     pub path: Vec<PathBuf>,
     /// By default, each file's extension gives it.
     pub format: Option<Format>,
@@ -39,19 +39,6 @@ pub struct FileOptions {
     pub cache: Option<PathBuf>,
     #[serde(skip_serializing)]
     pub threads: Option<usize>,
-}
-
-fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Vec<PathBuf>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected the name of a file, or several")]
-    enum Paths {
-        One(PathBuf),
-        More(Vec<PathBuf>),
-    }
-    Paths::deserialize(deserializer).map(|paths| match paths {
-        Paths::One(path) => vec![path],
-        Paths::More(paths) => paths,
-    })
 }
 
 impl FileOptions {
