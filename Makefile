@@ -13,6 +13,7 @@ include make/r.mk
 include make/dist.mk
 include make/cross.mk
 include make/bench.mk
+include make/bundle.mk
 include make/sequences.mk
 include make/readme.mk
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import csv
 import json
-import re
 import subprocess
 import sys
 import timeit
@@ -26,9 +25,8 @@ STACKS = {"netbag, stacked": "Inf", "netbag, one by one": 1}
 
 
 def netbag_seconds(program: str, row: dict[str, str], control: dict[str, object]) -> float:
-    options = f'"activation": "relu", "control": {json.dumps(control)}'
-    printed = subprocess.check_output([program, ",".join(row.values()), options], text=True)
-    return float(re.findall(r"median (\S+) s", printed)[0])
+    printed = subprocess.check_output([program, ",".join(row.values()), json.dumps({"control": control})])
+    return float(json.loads(printed)["median"])
 
 
 def pytorch_seconds(row: dict[str, str]) -> float:

@@ -24,6 +24,23 @@ test-rust: engine
 		NETBAG_SIMD=$$level cargo test --release --locked $(CRATES) --lib --test runtime -- $(KERNEL_TESTS); \
 	done
 
+# The tests of stacks again, on the fused engine's CUDA kernels, which an emulator runs on the CPU.
+
+.PHONY: test-cuda-emulated
+
+EMULATOR := $(CURDIR)/build/cuda/libemulator.so
+
+# With the system's C++ library in the process, a newer libtorch could not be loaded.
+$(EMULATOR): tests/cuda/emulator.cpp
+	mkdir -p "$(@D)"
+	$(CXX) -std=c++17 -O1 -shared -fPIC -static-libstdc++ -Wl,--exclude-libs,ALL -Wall -Wextra -Werror -DDEVICE_HEADER='"$(CURDIR)/tests/cuda/device.h"' $< -ldl -o "$@"
+
+test-rust: $(if $(and $(LIBTORCH),$(filter Linux,$(SYSTEM))),test-cuda-emulated)
+
+test-cuda-emulated: engine $(EMULATOR)
+	NETBAG_CUDA_DRIVER="$(EMULATOR)" NETBAG_NVRTC="$(EMULATOR)" NETBAG_TEST_DEVICE=cuda NETBAG_TEST_STACK_ENGINE=fused \
+		cargo test --release --locked $(CRATES) --test engine -- stacks::
+
 # The engine on tch 0.24, for PyTorch 2.11. Cargo allows one torch-sys in a workspace, so it is built in a copy.
 
 .PHONY: staged-tch-0.24 lint-tch-0.24 engine-tch-0.24 test-tch-0.24

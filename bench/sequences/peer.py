@@ -1,4 +1,4 @@
-"""Prints the seconds that PyTorch takes for a training step: `peer.py CASE LENGTH STEPS`."""
+"""Prints the seconds that PyTorch takes for a training step: `peer.py CASE LENGTH STEPS [DEVICE]`."""
 
 import sys
 import time
@@ -49,9 +49,10 @@ def mlstm(window: int) -> tuple[nn.Module, Callable[[], Tensor]]:
     return nn.ModuleList([embedding, output, mx, mh, gx, gm]), loss
 
 
-def main(case: str, length: int, steps: int) -> None:
+def main(case: str, length: int, steps: int, device: str = "cpu") -> None:
+    torch.set_default_device(device)
     model, loss = mlstm(length) if case == "mlstm" else transformer(length, case == "stock")
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=device != "cpu")
 
     def step() -> None:
         optimizer.zero_grad()
@@ -59,12 +60,16 @@ def main(case: str, length: int, steps: int) -> None:
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
 
+    # With a default device, every call would go through Python once more.
+    torch.set_default_device(None)
     step()
+    torch.get_device_module(device).synchronize()
     start = time.perf_counter()
     for _ in range(steps):
         step()
+    torch.get_device_module(device).synchronize()
     print((time.perf_counter() - start) / steps)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), *sys.argv[4:])

@@ -5,10 +5,10 @@
 #' @param threads The number of threads. The default is the cores that the process may use: at most
 #'   two under `R CMD check`, and one in a forked child, as in [parallel::mclapply()], or on a
 #'   [daemon][netbag_daemons].
-#' @param engine `"fused"` runs on the CPU without libtorch, `"torch"` runs on libtorch, and
+#' @param engine `"fused"` runs without libtorch, `"torch"` runs on libtorch, and
 #'   `"auto"` picks the fused engine wherever it can run the network.
-#' @param device `"cpu"`, `"cuda"` or `"cuda:N"`. CUDA needs the torch engine, and has never been
-#'   run.
+#' @param device `"cpu"`, `"cuda"` or `"cuda:N"`. CUDA needs NVIDIA's NVRTC library or the torch
+#'   engine. It has been run from the Rust runtime, but never from R.
 #' @param memory_limit The most bytes to use beside the data. Workers and micro-batches are
 #'   chosen to fit, and work that cannot fit is refused before it starts. The default is 70% of
 #'   what the machine or its cgroup has free. On CUDA the networks must fit the device too. See

@@ -8,7 +8,9 @@ use netbag::memory::LINE;
 use netbag::rng::{GOLDEN_GAMMA, MIXING_ROUNDS};
 use tch::{Device, Kind, Result, Tensor};
 
+use crate::failure::as_exception;
 use crate::host::{floats_mut, upload_as};
+use crate::process;
 
 /// Zero or the gain for each unit, in float32, of shape (dropouts, width, rows). The dropouts differ
 /// only in their noise.
@@ -80,6 +82,16 @@ fn mix(mut hash: Tensor, rounds: &[(u32, i64)]) -> Result<Tensor> {
 }
 
 fn from_counters(counters: &Tensor, dropout: &Dropout, rows: Range<i64>) -> Result<Tensor> {
+    if let Some(kernels) = process::elementwise(counters.device()) {
+        let (counters, (members, width)) = (counters.f_contiguous()?, counters.size2()?);
+        let masks =
+            Tensor::f_empty([members, width, rows.end - rows.start], (Kind::Float, counters.device()))?;
+        let (from, to) = (counters.data_ptr() as u64, masks.data_ptr() as u64);
+        // SAFETY: both tensors are contiguous, and libtorch reuses their memory only later in the same stream.
+        let filled =
+            unsafe { kernels.masks(dropout, from, counters.numel(), rows.start as u64..rows.end as u64, to) };
+        return filled.map(|()| masks).map_err(as_exception);
+    }
     let signed = |number: u32| i64::from(number as i32);
     let steps = Tensor::f_arange_start(rows.start, rows.end, (Kind::Int, counters.device()))?
         .f_mul_scalar_(signed(Dropout::ROW_STEP))?;

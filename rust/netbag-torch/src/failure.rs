@@ -40,6 +40,10 @@ pub fn unmasked(error: Error) -> Error {
     found.filter(|found| found.kind == Kind::Memory).unwrap_or(error)
 }
 
+pub fn as_exception(error: Error) -> TchError {
+    TchError::Torch(error.message)
+}
+
 pub trait Within<T> {
     fn within(self, place: impl Display) -> netbag::Result<T>;
 }

@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use netbag::Result;
+use netbag::engine::cuda::Elementwise;
 use netbag::engine::torch::table::Counts;
 use netbag::engine::torch::{Libtorch, library_holding};
 use tch::{Cuda, Device};
@@ -70,6 +71,10 @@ pub fn start() -> Result<Libtorch> {
          take that folder off the library path",
         path.unwrap_or_default().display()
     );
+    // Windows loads only the libraries whose symbols are used. A libtorch without CUDA has no such file.
+    #[cfg(windows)]
+    // SAFETY: it is part of libtorch, and is never unloaded.
+    std::mem::forget(unsafe { libloading::Library::new("torch_cuda.dll") });
     netbag_set_up_libtorch(allocator::allocate, allocator::release);
     Ok(Libtorch { path, version, blas: library_holding(symbol(c"sgemm_")), cuda_devices: cuda_devices() })
 }
@@ -135,4 +140,9 @@ pub fn return_memory() {
         unsafe { std::mem::transmute::<*mut c_void, extern "C" fn()>(free_buffers)() };
     }
     netbag::memory::return_free_pages();
+}
+
+/// The runtime's own kernels, if this is a device that can have them.
+pub fn elementwise(device: Device) -> Option<Elementwise> {
+    if let Device::Cuda(index) = device { Elementwise::on(index) } else { None }
 }

@@ -6,8 +6,10 @@ use netbag::formula::Real;
 use netbag::optim::{State, Update};
 use tch::{Device, Kind, Result, Tensor};
 
+use crate::failure::as_exception;
 use crate::formula::TensorFormula;
 use crate::host::{floats_mut, upload};
+use crate::process;
 use crate::slots::Arrangement;
 
 /// Each has a row for each member, or is one flat vector. There is no second moment under SGD.
@@ -19,6 +21,16 @@ pub struct Vectors {
 }
 
 pub fn apply(update: &Update, arrangement: &Arrangement, vectors: Vectors) -> Result<()> {
+    if let Some(kernels) = process::elementwise(vectors.weights.device()) {
+        let Vectors { weights, first, second, gradient } = &vectors;
+        let starts =
+            [weights, first, second.as_ref().unwrap_or(first), gradient].map(|flat| flat.data_ptr() as usize);
+        return arrangement.runs.iter().try_for_each(|(run, like)| {
+            let addresses = starts.map(|start| (start + run.start * size_of::<f32>()) as u64);
+            // SAFETY: the run lies within each flat vector.
+            unsafe { kernels.update(&update.of(like), addresses, run.len()) }.map_err(as_exception)
+        });
+    }
     if vectors.weights.device() != Device::Cpu {
         return by_tensors(update, arrangement, vectors);
     }
@@ -129,7 +141,7 @@ mod tests {
 
     use super::*;
 
-    /// A single model takes the path of tensors only on CUDA, so this runs it on CPU.
+    /// A single model takes the path of tensors only on an old CUDA device, so this runs it on CPU.
     #[test]
     fn an_update_by_tensors_equals_one_in_place() {
         let parameter = |shape: &[usize], rate| Parameter {

@@ -10,6 +10,7 @@ use tch::{Kind, Result, Tensor};
 
 use super::context::{Context, StageRun};
 use super::product::{add_product, product};
+use crate::host::upload;
 
 /// The positions whose gradients are gathered for one product.
 const CHUNK: i64 = 16;
@@ -29,7 +30,7 @@ pub struct Tape {
 }
 
 /// What the cell computes from: x of shape (positions, embedding, rows), Wmx, Wmh, Wgx, Wgm and b.
-pub fn stage_run(mut own: StageRun, weight_norm: bool) -> Result<Vec<Tensor>> {
+pub fn operands(mut own: StageRun, weight_norm: bool) -> Result<Vec<Tensor>> {
     let embedded = Tensor::f_embedding(own.matrix(), &own.context.inputs, -1, false, false)?;
     let mut all = vec![embedded.f_permute([1, 2, 0])?.f_contiguous()?];
     all.extend((0..5).map(|_| own.matrix().shallow_clone()));
@@ -51,13 +52,13 @@ fn each_gate(gates: &Tensor) -> Result<[Tensor; 4]> {
 /// Returns h at each position. `state` becomes each row's h and c after its last input.
 pub fn forward(
     context: &Context,
-    stage_run: &[Tensor],
+    operands: &[Tensor],
     state: &mut Tensor,
     learns: bool,
 ) -> Result<(Tensor, Option<Tape>)> {
     let _unrecorded = tch::no_grad_guard();
-    let (x, bias, keeps) = (&stage_run[0], &stage_run[5], keeps(context)?);
-    let [wmx, wmh, wgx, wgm] = [1, 2, 3, 4].map(|at| stage_run[at].f_to_kind(context.kind));
+    let (x, bias, keeps) = (&operands[0], &operands[5], keeps(context)?);
+    let [wmx, wmh, wgx, wgm] = [1, 2, 3, 4].map(|at| operands[at].f_to_kind(context.kind));
     let (wmx, wmh, wgx, wgm) = (wmx?, wmh?, wgx?, wgm?);
     let ((positions, _, rows), units) = (x.size3()?, wmh.size()[0]);
     let room =
@@ -92,25 +93,25 @@ pub fn forward(
         results.f_select(0, position)?.f_copy_(&output.f_mul_out(&hidden, &squashed)?)?;
         let ending = Vec::from_iter((0..rows).filter(|&row| context.lengths[row as usize] == position + 1));
         if !ending.is_empty() {
-            let ending = Tensor::f_from_slice(&ending)?.f_to_device(context.device)?;
+            let ending = upload(&ending, context.device)?;
             let _ = state.f_index_copy_(0, &ending, &running.f_index_select(1, &ending)?.f_tr()?)?;
         }
     }
     Ok((results.f_permute([2, 0, 1])?.f_contiguous()?, learns.then_some(tape)))
 }
 
-/// The gradients of the stage_run, from that of h at each position. None flows to the state before the window.
+/// The gradients of the operands, from that of h at each position. None flows to the state before the window.
 pub fn backward(
     context: &Context,
-    stage_run: &[Tensor],
+    operands: &[Tensor],
     tape: Tape,
     upstream: &Tensor,
 ) -> Result<Vec<Tensor>> {
     let _unrecorded = tch::no_grad_guard();
     let (upstream, keeps) = (upstream.f_permute([1, 2, 0])?.f_contiguous()?, keeps(context)?);
-    let [wmh, wgm] = [2, 4].map(|at| stage_run[at].f_tr()?.f_to_kind(context.kind)?.f_contiguous());
+    let [wmh, wgm] = [2, 4].map(|at| operands[at].f_tr()?.f_to_kind(context.kind)?.f_contiguous());
     let (wmh, wgm, (positions, units, _)) = (wmh?, wgm?, upstream.size3()?);
-    let mut gradients = stage_run.iter().map(Tensor::f_zeros_like).collect::<Result<Vec<_>>>()?;
+    let mut gradients = operands.iter().map(Tensor::f_zeros_like).collect::<Result<Vec<_>>>()?;
     let like = |kept: &Tensor| kept.f_select(0, 0)?.f_zeros_like();
     let (mut of_hidden, mut of_cell) = (like(&tape.hidden)?, like(&tape.hidden)?);
     let (scratch, of_gates) = (like(&tape.hidden)?, like(&tape.gates)?);
@@ -144,13 +145,7 @@ pub fn backward(
             let _ = (of_hidden.f_mul_(&here(&keeps)?)?, of_cell.f_mul_(&here(&keeps)?)?);
         }
         if position % CHUNK == 0 {
-            gather(
-                &tape,
-                stage_run,
-                &mut gradients,
-                position..positions.min(position + CHUNK),
-                context.kind,
-            )?;
+            gather(&tape, operands, &mut gradients, position..positions.min(position + CHUNK), context.kind)?;
         }
     }
     Ok(gradients)
@@ -159,14 +154,14 @@ pub fn backward(
 /// Adds to the gradients what some positions give, once the tape holds their products' gradients.
 fn gather(
     tape: &Tape,
-    stage_run: &[Tensor],
+    operands: &[Tensor],
     gradients: &mut [Tensor],
     at: std::ops::Range<i64>,
     kind: Kind,
 ) -> Result<()> {
     let chunk = |kept: &Tensor| kept.f_narrow(0, at.start, at.end - at.start)?.f_transpose(0, 1);
     let side_by_side = |kept: &Tensor| chunk(kept)?.f_flatten(1, 2)?.f_to_kind(kind);
-    let (x, of_gates) = (side_by_side(&stage_run[0])?, side_by_side(&tape.gates)?);
+    let (x, of_gates) = (side_by_side(&operands[0])?, side_by_side(&tape.gates)?);
     let (of_input_factor, of_hidden_factor) =
         (side_by_side(&tape.hidden_factor)?, side_by_side(&tape.input_factor)?);
     let (hidden, mixed) = (side_by_side(&tape.hidden)?, side_by_side(&tape.mixed)?);
@@ -176,7 +171,7 @@ fn gather(
         let _ = add_product(gradient.shallow_clone(), slopes, &values.f_tr()?)?;
     }
     let _ = gradients[5].f_add_(&of_gates.f_sum_dim_intlist(1, true, Kind::Float)?)?;
-    let back = |at: usize, slopes: &Tensor| stage_run[at].f_tr()?.f_to_kind(kind)?.f_mm(slopes);
+    let back = |at: usize, slopes: &Tensor| operands[at].f_tr()?.f_to_kind(kind)?.f_mm(slopes);
     let mut of_x = chunk(&gradients[0])?;
     let sum = back(1, &of_input_factor)?.f_add(&back(3, &of_gates)?)?;
     of_x.f_copy_(&sum.f_view(of_x.size().as_slice())?)

@@ -22,13 +22,14 @@ pub use transformer::Cache;
 
 use self::context::{Context, StageRun};
 use crate::failure::Within;
+use crate::host::download;
 
 /// What a stage leaves for its backward pass.
 #[derive(Default)]
 struct Tape {
     /// The stage's inputs, as leaves.
     inputs: Vec<Tensor>,
-    /// What autograd recorded: the stage's result, or a cell's stage_run. Empty if it is to be recomputed.
+    /// What autograd recorded: the stage's result, or a cell's operands. Empty if it is to be recomputed.
     recorded: Vec<Tensor>,
     cell: Option<cell::Tape>,
 }
@@ -93,12 +94,9 @@ impl<'a> Passes<'a> {
         drop(hidden);
         let gradients = if task == Task::Learn { self.backward(tapes, gradients)? } else { gradients };
 
-        let on_host = |tensor: &Tensor| tensor.f_to_device(Device::Cpu)?.f_contiguous();
-        let (logs, state) = (on_host(&logs).within(&at_output)?, on_host(&state).within(&at_output)?);
         for (tensor, values) in [(logs, outputs.results.get()), (state, outputs.state.get())] {
-            assert_eq!(tensor.numel(), values.len());
             if !values.is_empty() {
-                tensor.f_copy_data(values, values.len()).within(&at_output)?;
+                download(&tensor, values).within(&at_output)?;
             }
         }
         *cache = decoding.map(Cache::advanced);
@@ -193,7 +191,7 @@ fn record(
     let leaf = |input: Tensor| input.f_detach()?.f_set_requires_grad(records);
     let inputs = inputs.into_iter().map(leaf).collect::<tch::Result<Vec<_>>>()?;
     let recorded = match stage {
-        Stage::Cell { weight_norm, .. } => cell::stage_run(stage_run, weight_norm)?,
+        Stage::Cell { weight_norm, .. } => cell::operands(stage_run, weight_norm)?,
         Stage::Dropout => vec![stage_run.dropped(&inputs[0])?],
         _ => vec![transformer::compute(stage, stage_run, &inputs, cache)?],
     };

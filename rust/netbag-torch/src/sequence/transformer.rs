@@ -9,6 +9,7 @@ use netbag::network::sequence::Stage;
 use tch::{Kind, Result, Tensor};
 
 use super::context::StageRun;
+use crate::host::upload;
 
 const LONGEST_WAVELENGTH: f64 = 10_000.0;
 
@@ -102,9 +103,7 @@ fn embedded(mut own: StageRun, ids: &Tensor, first_position: i64) -> Result<Tens
 /// Adds sin(p / 10000^(i / width)) to each even feature i at position p, and the cosine to the next.
 fn placed(mut own: StageRun, x: &Tensor, first_position: i64) -> Result<Tensor> {
     let ((_, positions, width), device) = (x.size3()?, x.device());
-    let of_features = |value: &dyn Fn(i64) -> f64| {
-        Tensor::f_from_slice(&Vec::from_iter((0..width).map(value)))?.f_to_device(device)
-    };
+    let of_features = |value: &dyn Fn(i64) -> f64| upload(&Vec::from_iter((0..width).map(value)), device);
     let frequencies =
         of_features(&|feature| LONGEST_WAVELENGTH.powf(-(feature / 2 * 2) as f64 / width as f64))?;
     let phases = of_features(&|feature| (feature % 2) as f64 * FRAC_PI_2)?;
@@ -143,9 +142,19 @@ fn attention(
     let [keys, values] = attended(own, &normed, heads as i64)?;
     let (mask, causal) =
         (own.context.source_mask.as_ref().filter(|_| sees == Sees::Source), sees == Sees::Past);
+    let width = queries.size()[3];
+    let [queries, keys, values] = [queries, keys, values].map(aligned);
+    let scale = (width as f64).sqrt().recip();
     let mixed =
-        Tensor::f_scaled_dot_product_attention(&queries, &keys, &values, mask, 0.0, causal, None, false)?;
+        Tensor::f_scaled_dot_product_attention(&queries?, &keys?, &values?, mask, 0.0, causal, scale, false)?;
+    let mixed = if mixed.size()[3] == width { mixed } else { mixed.f_narrow(3, 0, width)? };
     residual(own, x, &mixed.f_transpose(1, 2)?.f_flatten(2, 3)?)
+}
+
+/// On CUDA, attention takes memory quadratic in length unless a head is a multiple of 16 bytes. Zeros change nothing.
+fn aligned(heads: Tensor) -> Result<Tensor> {
+    let lacking = (-heads.size()[3]).rem_euclid(16 / heads.f_kind()?.elt_size_in_bytes() as i64);
+    if lacking == 0 || !heads.device().is_cuda() { Ok(heads) } else { heads.f_constant_pad_nd([0, lacking]) }
 }
 
 /// x + dropout(linear(dropout(relu(linear(norm(x))))))

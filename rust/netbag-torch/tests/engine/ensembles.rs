@@ -115,14 +115,19 @@ alone! {
         // One member on two threads, so that the parent has used OpenMP.
         let sample = Sample::new(600, 20);
         let json = with(&small_fit(), json!({"times": 1, "batch_size": 256, "network": {"hidden_units": [200, 200]}}));
-        let fitted = || members(&sample.fit(&json).unwrap(), &sample);
-        let (in_parent, mut status) = (fitted(), -1);
+        let (in_parent, mut status) = (members(&sample.fit(&json).unwrap(), &sample), -1);
+        let has_gpu = netbag::engine::torch::info().libtorch.unwrap().cuda_devices > 0;
         // SAFETY: no other thread is at work, and the child leaves without returning to the harness.
         unsafe {
             let child = libc::fork();
             if child == 0 {
                 libc::alarm(60);
-                let same = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| fitted() == in_parent));
+                // Once libtorch has started its threads for a GPU, it refuses to differentiate in a child.
+                let as_expected = || match sample.fit(&json) {
+                    Ok(fit) => members(&fit, &sample) == in_parent,
+                    Err(error) => has_gpu && error.message.contains("fork"),
+                };
+                let same = std::panic::catch_unwind(std::panic::AssertUnwindSafe(as_expected));
                 libc::_exit(i32::from(!same.unwrap_or(false)));
             }
             libc::waitpid(child, &mut status, 0);

@@ -90,8 +90,10 @@ fn it_acts_only_in_training() {
     let sample = Sample::new(8, 4);
     let [mut narrow, mut full] = [1, 4].map(|rank| seeing_the_sample(4, rank));
     let outputs = |trainer: &mut Trainer, training| trainer.outputs(&sample.data().x, training).unwrap();
-    assert_eq!(outputs(&mut narrow, false), outputs(&mut full, true));
-    assert_ne!(outputs(&mut narrow, true), outputs(&mut full, true));
+    let [resting, acting, whole] =
+        [outputs(&mut narrow, false), outputs(&mut narrow, true), outputs(&mut full, true)];
+    assert_close(&resting, &whole, 1e-6, "outside training");
+    assert!(acting.iter().zip(&whole).any(|(acting, whole)| (acting - whole).abs() > 1e-3));
 }
 
 alone! {

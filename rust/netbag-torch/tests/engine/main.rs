@@ -6,6 +6,7 @@ mod support;
 mod agreement;
 mod devices;
 mod ensembles;
+mod exhausted;
 mod fixtures;
 mod leaks;
 mod loading;

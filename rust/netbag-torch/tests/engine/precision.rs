@@ -4,7 +4,7 @@ use netbag::Kind;
 use netbag::engine::Engine;
 use serde_json::{Value, json};
 
-use crate::sample::{Sample, with};
+use crate::sample::{DEVICE_VARIABLE, Sample, with};
 use crate::support::{
     assert_close, assert_error, members, mlp, on, predicted, small_fit, trained, trainer, weights,
 };
@@ -61,7 +61,10 @@ fn a_fit_and_its_predictions_are_those_of_float32_to_rounding() {
         let control =
             json!({"control": {"engine": "auto", "precision": "bfloat16", "threads": 1, "stack": stack}});
         let half = sample.fit(&with(&json, control)).unwrap();
-        assert_eq!(half.summary().engine, Engine::Torch);
+        assert!(
+            half.summary().engine == Engine::Torch
+                || std::env::var(DEVICE_VARIABLE).is_ok_and(|device| device != "cpu")
+        );
         assert_differ_by_rounding(&members(&half, &sample), &members(&full, &sample));
     }
     let query = in_precision("bfloat16", &json!({"type": "members"}));

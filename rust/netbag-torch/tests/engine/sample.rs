@@ -46,6 +46,10 @@ impl Sample {
 /// Names the device on which the tests train, where they do not ask for one or for the fused engine.
 pub const DEVICE_VARIABLE: &str = "NETBAG_TEST_DEVICE";
 
+/// Names the engine that the tests of stacks use in place of "torch".
+#[allow(dead_code, reason = "an example shares this file")]
+pub const ENGINE_VARIABLE: &str = "NETBAG_TEST_STACK_ENGINE";
+
 pub fn options(json: &Value) -> Options {
     let mut options: Options = netbag::config::parse(&json.to_string()).unwrap();
     if options.control.engine != EngineChoice::Fused && options.control.device.is_none() {

@@ -13,7 +13,7 @@ use crate::agreement::{ACTIVATIONS, families, random_network};
 use crate::ensembles::cancel_once_saved;
 use crate::pressure::within;
 use crate::resident::{peak_growth, status};
-use crate::sample::{Sample, options, with};
+use crate::sample::{DEVICE_VARIABLE, ENGINE_VARIABLE, Sample, options, with};
 use crate::support::{assert_close, assert_error, members, mlp, on, predicted, sequence, small_fit};
 
 const ROUNDING: f64 = 5e-5;
@@ -22,7 +22,9 @@ const ROUNDING: f64 = 5e-5;
 fn stacked(change: Value) -> Value {
     let places =
         json!({"times": 5, "resample": {"type": "bootstrap"}, "control": {"threads": 1, "stack": 3}});
-    let mut json = with(&small_fit(), places);
+    let engine = std::env::var(ENGINE_VARIABLE).unwrap_or("torch".to_owned());
+    let mut json = on(&engine, &with(&small_fit(), places));
+    json["control"]["device"] = json!(std::env::var(DEVICE_VARIABLE).ok());
     if change.get("network").is_some() {
         json["network"] = Value::Null;
     }
@@ -34,7 +36,7 @@ fn sample() -> Sample {
 }
 
 fn unstacked(json: &Value) -> Value {
-    with(json, json!({"control": {"stack": 1}}))
+    with(json, json!({"control": {"stack": 1, "engine": "auto", "device": "cpu"}}))
 }
 
 /// Each member's predictions and its history, where a missing loss counts as -1.
@@ -105,17 +107,73 @@ fn for_every_family() {
     }
 }
 
+/// With factors, missing values, an offset and the default inputs. Widths and batches end inside a tile.
+#[test]
+fn for_ordinary_data_on_each_ready_made_network() {
+    let (mut sample, levels) = (Sample::new(210, 4), ["a", "b", "c"].map(String::from));
+    let codes = Vec::from_iter((0..210).map(|row| if row % 17 == 0 { f64::NAN } else { f64::from(row % 3) }));
+    sample.x[5] = f64::NAN;
+    let numbers = ["p", "q", "r", "s"].into_iter().zip(sample.x.chunks(210));
+    let columns = numbers.map(|(name, values)| Column::numeric(name, values)).chain([Column::factor(
+        "f",
+        codes.as_slice(),
+        &levels,
+    )]);
+    let data = Dataset { x: Table::new(columns.collect()).unwrap(), ..sample.data() };
+    let groups = json!([{"name": "a", "columns": ["p", "f"], "coefficient": "s"}, {"name": "b", "columns": ["q", "r"]}]);
+    for (network, piece_rows) in [
+        (mlp(&[70, 37], "relu", 0.1), None),
+        (
+            sequence([json!({"type": "embedding", "column": "f", "size": 2}), mlp(&[18], "gelu", 0.0)]),
+            Some(32),
+        ),
+        (json!({"type": "hemispheres", "groups": groups, "hidden_units": 9, "coefficient_units": 3}), None),
+        (json!({"type": "density", "shared": 9, "head": 5}), None),
+        (json!({"type": "density", "shared": 9, "head": 5}), Some(32)),
+    ] {
+        let json = stacked(json!({
+            "network": network, "pilot_variance": (network["type"] == "density").then_some(0.3), "times": 3, "epochs": 2,
+            "batch_size": 75, "optimizer": "sgd", "learn_rate": 0.002, "control": {"piece_rows": piece_rows},
+        }));
+        let fitted = assert_agree_on(&data, &json);
+        // In stacks of two, the last has an empty place.
+        for (r#type, stack) in [("members", 2), ("numeric", 3), ("embedding", 2)] {
+            let control = with(&json["control"], json!({"stack": stack}));
+            let [found, expected] = [control, json!({})]
+                .map(|control| predicted(&fitted, &data.x, &json!({"type": r#type, "control": control})));
+            assert_close(&found, &expected, ROUNDING, &json);
+        }
+    }
+}
+
+#[test]
+fn in_bfloat16_to_its_rounding() {
+    let json = stacked(json!({"network": mlp(&[32, 32], "tanh", 0.0), "optimizer": "sgd", "epochs": 2}));
+    let (sample, rounded) = (sample(), with(&json, json!({"control": {"precision": "bfloat16"}})));
+    let [found, exact] = [&rounded, &json].map(|json| results(&sample.fit(json).unwrap(), &sample.data().x));
+    assert_close(&found, &exact, 2e-2, "bfloat16");
+    assert!(found.iter().zip(&exact).any(|(found, exact)| (found - exact).abs() > ROUNDING));
+}
+
 #[test]
 fn for_every_block() {
     let low_rank = sequence([mlp(&[8], "tanh", 0.1), json!({"type": "low_rank", "rank": 3})]);
+    let low_rank = (stacked(json!({}))["control"]["engine"] == "torch").then_some(low_rank);
     let activations = ACTIVATIONS.map(|activation| mlp(&[7], activation, 0.2));
-    for network in (0..25).map(random_network).chain(activations).chain([low_rank]) {
+    let networks = std::sync::Mutex::new((0..25).map(random_network).chain(activations).chain(low_rank));
+    let check = |network| {
         // Adam would blow up the rounding in a gradient that is zero, as for a bias that a norm removes.
         assert_agree(json!({
             "network": network, "optimizer": "sgd", "learn_rate": 0.001, "gradient_clip": 1,
             "inputs": "standardize", "epochs": 2,
         }));
-    }
+    };
+    // On a device, each network takes seconds to compile.
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| std::iter::from_fn(|| networks.lock().unwrap().next()).for_each(check));
+        }
+    });
 }
 
 #[test]
@@ -142,8 +200,7 @@ fn when_one_member_diverges() {
 
 #[test]
 fn two_runs_give_the_same_bits() {
-    let (sample, json) =
-        (sample(), stacked(json!({"times": 11, "control": {"threads": 2, "device": "cpu"}})));
+    let (sample, json) = (sample(), stacked(json!({"times": 11, "control": {"threads": 2}})));
     let [first, second] = [0, 1].map(|_| members(&sample.fit(&json).unwrap(), &sample));
     assert_eq!(first, second);
 }
@@ -173,8 +230,8 @@ fn one_member_s_failure_stops_the_others_and_is_the_error() {
 }
 
 #[test]
-fn neither_a_trainer_nor_the_fused_engine_stacks() {
-    let trainer = Trainer::new(5, 1, &options(&json!({"control": {"stack": 2}})), 0);
+fn neither_a_trainer_nor_the_fused_engine_on_cpu_stacks() {
+    let trainer = Trainer::new(5, 1, &options(&json!({"control": {"stack": 2, "device": "cpu"}})), 0);
     assert_error(trainer, Kind::Option, &["`stack`", "no effect"]);
     assert_error(
         sample().fit(&on("fused", &stacked(json!({"control": {"device": "cpu"}})))),

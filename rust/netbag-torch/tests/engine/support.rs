@@ -6,7 +6,7 @@ use netbag::job::Job;
 use netbag::train::{Loss, Trainer};
 use serde_json::{Value, json};
 
-use crate::sample::{DEVICE_VARIABLE, Sample, options, with};
+use crate::sample::{DEVICE_VARIABLE, ENGINE_VARIABLE, Sample, options, with};
 
 /// Tests that measure or change the whole process. Each runs in a fresh one, on CPU, and must print nothing.
 macro_rules! alone {
@@ -25,7 +25,7 @@ pub fn run_alone(path: &str, test: impl FnOnce()) {
     }
     let name = path.split_once("::").unwrap().1;
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-    command.env_remove(DEVICE_VARIABLE);
+    command.env_remove(DEVICE_VARIABLE).env_remove(ENGINE_VARIABLE);
     let output = command.args(["--exact", name, "--quiet", "--nocapture"]).env(MARK, "1").output().unwrap();
     let (printed, complaints) =
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));

@@ -1,5 +1,6 @@
 //! The narrow interface to whatever computes on a batch, and the choice between the two engines.
 
+pub mod cuda;
 mod footprint;
 pub mod fused;
 pub mod sequences;
@@ -47,7 +48,7 @@ pub struct Spec {
     pub threads: usize,
     /// Whether the torch engine keeps only the inputs of blocks, and recomputes the rest in the backward pass.
     pub recompute: bool,
-    /// The members that the torch engine computes as one. A footprint is that of each.
+    /// The members that a stack computes as one. A footprint is that of each.
     pub stack: usize,
 }
 
@@ -167,6 +168,42 @@ impl Spec {
         })
     }
 
+    /// As [`Self::new`], for a table's members. On a device, the fused engine can run those too.
+    pub fn of_stack(
+        graph: Arc<Graph>,
+        control: &Control,
+        optimizer: Option<Optimizer>,
+        members: usize,
+        batch_rows: usize,
+    ) -> Result<Self> {
+        if control.device() == "cpu" || control.engine == EngineChoice::Torch {
+            return Self::new(graph, control, optimizer);
+        }
+        let spec = Self::new(graph, &Control { engine: EngineChoice::Torch, ..control.clone() }, optimizer)?;
+        let usable = match spec.graph.coupling_node().filter(|_| optimizer.is_some()) {
+            Some(node) => Err(error!(Option, "block `{}` needs the torch engine", node.block)),
+            None => cuda::check(&spec.device, &spec.graph),
+        };
+        let has_choice = control.engine == EngineChoice::Auto && torch::info().found;
+        let is_slower = optimizer.is_some() && cuda::leaves_device_idle(&spec.graph, members, batch_rows);
+        match usable {
+            Ok(()) if !(has_choice && is_slower) => Ok(Self { engine: Engine::Fused, ..spec }),
+            Err(error) if !has_choice => {
+                Err(error.within(format_args!("the fused engine on `device` \"{}\"", spec.device)))
+            }
+            _ => Ok(spec),
+        }
+    }
+
+    /// The memory that its device has free, unless that is the CPU.
+    pub fn free_device_bytes(&self) -> Result<Option<usize>> {
+        match self.engine {
+            _ if self.is_on_cpu() => Ok(None),
+            Engine::Fused => cuda::Device::open(&self.device)?.free_bytes().map(Some),
+            Engine::Torch => torch::free_bytes(&self.device).map(Some),
+        }
+    }
+
     pub fn is_on_cpu(&self) -> bool {
         self.device == "cpu"
     }
@@ -203,7 +240,8 @@ impl Spec {
 
     pub fn footprint(&self) -> Footprint {
         match self.engine {
-            Engine::Fused => fused::footprint(self),
+            Engine::Fused if self.is_on_cpu() => fused::footprint(self),
+            Engine::Fused => cuda::footprint(self),
             Engine::Torch => torch::footprint(self),
         }
     }

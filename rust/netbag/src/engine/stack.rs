@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU8;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Slot, Span, SpanMut, Spec, torch};
+use super::{Engine, Slot, Span, SpanMut, Spec, cuda, torch};
 use crate::Result;
 use crate::data::InputSource;
 use crate::family::{HeldMean, Loss};
@@ -112,7 +112,7 @@ impl StackSpec {
     pub fn stack(&self) -> Result<Box<dyn Stack>> {
         match self.spec.engine {
             Engine::Torch => torch::stack(self),
-            Engine::Fused => bail!(Internal, "the fused engine has no stack"),
+            Engine::Fused => Ok(Box::new(cuda::CudaStack::new(self)?)),
         }
     }
 }

@@ -121,7 +121,7 @@ impl Ensemble {
     /// Turns a row's sums, which end with their count, into means, with any variance calibrated.
     #[inline(always)]
     pub(super) fn means<'a>(&self, row_totals: &'a mut [f64]) -> &'a [f64] {
-        let (count, means) = row_totals.split_last_mut().expect("a tally ends with its count");
+        let (count, means) = row_totals.split_last_mut().expect("a row of totals ends with its count");
         means.iter_mut().for_each(|sum| *sum /= *count);
         if let Some(density) = &self.data.about.density {
             density.adjust(means);

@@ -226,7 +226,13 @@ impl Data for Tables {
                 + rows * (floats + (2 + widths.readout) * size_of::<f64>()),
         };
         Plan::new(
-            Spec::new(fit.graph.clone(), control, Some(settings.learning.descent.optimizer))?,
+            Spec::of_stack(
+                fit.graph.clone(),
+                control,
+                Some(settings.learning.descent.optimizer),
+                members,
+                batch_rows,
+            )?,
             &demand,
             control,
         )

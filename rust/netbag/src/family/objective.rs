@@ -43,7 +43,11 @@ pub struct Objective<'a> {
     pub rows: Option<&'a [u32]>,
 }
 
-impl Objective<'_> {
+impl<'a> Objective<'a> {
+    pub fn of_all(readout: &'a Readout, targets: &'a Targets, weights: &'a [f32]) -> Self {
+        Self { readout, targets, weights, rows: None }
+    }
+
     #[inline(always)]
     fn row(&self, at: usize) -> usize {
         self.rows.map_or(at, |rows| rows[at] as usize)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::file::Read;
 use super::members::Begun;
 use super::{Data, Fit, folder};
-use crate::config::{Control, Options};
+use crate::config::{Control, EngineChoice, Options};
 use crate::engine::Engine;
 use crate::error::name_of;
 use crate::job::Workers;
@@ -135,6 +135,14 @@ impl<'a> Checkpoint<'a> {
         };
         let seed = (stored.about.first.seed != fit.about.first.seed).then(|| "options (`seed`)".to_owned());
         seed.or_else(|| stored.admit(fit)).map_or(Ok(()), |difference| Err(self.refusal(&difference)))
+    }
+
+    /// A control that leaves the engine open gets that of the stored fit.
+    pub fn engine_choice(&self, control: &Control) -> EngineChoice {
+        match (control.engine, self.stored.as_ref().map(|stored| stored.engine)) {
+            (EngineChoice::Auto, Some(Engine::Torch)) => EngineChoice::Torch,
+            (choice, _) => choice,
+        }
     }
 
     /// Takes from a stored fit what a resumed one must repeat: the engine, and the torch engine's threads and micro-batches.

@@ -109,6 +109,9 @@ impl<D: Data> Fit<D> {
         workers: &Workers,
     ) -> Result<()> {
         let indices = self.lacking(times)?;
+        let engine =
+            checkpoint.as_ref().map_or(control.engine, |checkpoint| checkpoint.engine_choice(control));
+        let control = &Control { engine, ..control.clone() };
         let mut plan = D::plan(self, prepared, times, control)?;
         checkpoint.as_ref().map(|checkpoint| checkpoint.follow(&mut plan)).transpose()?;
         (self.about.engine, self.about.batch_rows, self.about.recompute) =

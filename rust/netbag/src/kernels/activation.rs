@@ -8,7 +8,7 @@ use fearless_simd::Simd;
 use fearless_simd::prelude::*;
 
 use super::simd::Vector;
-use crate::formula::{Function, Real, Symbol};
+use crate::formula::{Formula, Function, Real, Symbol};
 use crate::network::Activation;
 
 const SELU_SCALE: f32 = 1.050_701;
@@ -86,6 +86,11 @@ pub fn evaluate<V: Lanes>(activation: Activation, x: V) -> (V, V) {
         }
         Activation::Sin => x.sin_cos(),
     }
+}
+
+/// From x to f(x) and f'(x).
+pub fn recorded_activation(activation: Activation) -> Formula {
+    Formula::record(1, |x| <[_; 2]>::from(evaluate(activation, x[0])).into())
 }
 
 #[inline(always)]

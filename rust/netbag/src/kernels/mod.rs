@@ -7,6 +7,7 @@ pub(crate) mod simd;
 pub(crate) mod transpose;
 pub(crate) mod update;
 
+pub use activation::recorded_activation;
 pub use dropout::{Dropout, Noise};
 pub use product::multiply;
 pub use simd::instruction_set;

@@ -5,7 +5,7 @@ use std::path::Path;
 use bytes::Bytes;
 use safetensors::SafeTensors;
 use safetensors::tensor::Metadata;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -122,10 +122,11 @@ fn our_text(metadata: &Metadata) -> Result<&String> {
 
 /// What a file's bytes say that they hold. If they do not say, opening them tells why.
 pub fn contents_of(bytes: &[u8]) -> Option<Contents> {
-    let metadata = header(bytes).ok()?.1;
-    serde_json::from_str::<Envelope<IgnoredAny>>(our_text(&metadata).ok()?)
-        .ok()
-        .map(|envelope| envelope.contents)
+    // The envelope starts with it, so the long rest need not be parsed.
+    const KEY: &str = r#"\"contents\":\""#;
+    let (size, rest) = bytes.split_first_chunk()?;
+    let header = std::str::from_utf8(rest.get(..usize::try_from(u64::from_le_bytes(*size)).ok()?)?).ok()?;
+    serde_json::from_value(header.split_once(KEY)?.1.split_once('\\')?.0.into()).ok()
 }
 
 fn admit(version: u32, contents: Contents, wanted: Contents) -> Result<()> {

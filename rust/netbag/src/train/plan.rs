@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::Result;
 use crate::config::{Control, Limit};
-use crate::engine::{Engine, Footprint, NodeBytes, Spec, TILE_ROWS, torch};
+use crate::engine::{Engine, Footprint, NodeBytes, Spec, TILE_ROWS};
 use crate::memory::describe;
 use crate::network::sequence::Reads;
 
@@ -81,6 +81,8 @@ const DEVICE_SHARE: f64 = 0.8;
 
 /// Enough to fill any device several times.
 const MOST_STACKED: usize = 4096;
+/// The queues that the driver keeps apart.
+const MOST_STREAMS: usize = 8;
 const STACKED_ROW_BYTES: usize = 32;
 /// A device is taken to be full once a stack has this many parameters, or numbers in its widest layer.
 const FULL_PARAMETERS: usize = 1 << 24;
@@ -91,7 +93,7 @@ type Limits = (usize, Option<usize>);
 
 impl Plan {
     pub fn new(spec: Spec, demand: &Demand, control: &Control) -> Result<Self> {
-        let device_bytes = (!spec.is_on_cpu()).then(|| torch::free_bytes(&spec.device)).transpose()?;
+        let device_bytes = spec.free_device_bytes()?;
         Self::with_device(spec, demand, control, device_bytes)
     }
 
@@ -111,8 +113,15 @@ impl Plan {
             Option,
             "`stack` applies to an ensemble on a table, and has no effect here"
         );
-        // Workers that train on one device would wait for each other's kernels at every step.
-        let most_workers = if trains && !spec.is_on_cpu() { 1 } else { threads.min(demand.tasks).max(1) };
+        let most_workers = match (trains, spec.is_on_cpu(), spec.engine) {
+            (false, ..) if demand.stackable => 1,
+            // Each has a stream, so that the device works for the others while it scores and shuffles.
+            (true, false, Engine::Fused) => threads.min(MOST_STREAMS),
+            // libtorch's workers would share a stream, and wait for each other's kernels.
+            (true, false, Engine::Torch) => 1,
+            _ => threads,
+        };
+        let most_workers = most_workers.min(demand.tasks).max(1);
         let can_recompute = spec.engine == Engine::Torch && trains;
         let stacked =
             stack_choices(&spec, demand, control, most_workers).map(|stack| (false, most_workers, stack));
@@ -264,7 +273,16 @@ fn stack_choices(
     let widest = spec.graph.nodes.iter().map(|node| node.width).max().unwrap_or(1);
     let filling = (FULL_PARAMETERS / spec.graph.parameter_count().max(1))
         .min(FULL_LAYER / widest.saturating_mul(demand.batch_rows).max(1));
-    let wanted = control.stack.map_or(if spec.is_on_cpu() { 1 } else { filling }, Limit::get);
+    // A prediction keeps all the weights that it can, and a fused member needs only one multiprocessor.
+    let has_no_limit = spec.optimizer.is_none() || spec.engine == Engine::Fused;
+    let usual = if spec.is_on_cpu() {
+        1
+    } else if has_no_limit {
+        MOST_STACKED / workers
+    } else {
+        filling
+    };
+    let wanted = control.stack.map_or(usual, Limit::get);
     let most = if demand.stackable { wanted.min(MOST_STACKED) } else { 1 };
     // Places take members in turn, and equal turns leave the fewest empty.
     let members = demand.tasks.div_ceil(workers).max(1);
@@ -299,6 +317,7 @@ fn micro_batch_choices(
     let best = asked.map_or(even.max(scored), |rows| rows.min(batch.max(scored))).next_multiple_of(least);
     let smaller = |&rows: &usize| match spec.stack {
         1 => halved(rows, least),
+        _ if spec.optimizer.is_none() => halved(rows, least).filter(|&rows| rows >= TILE_ROWS),
         // Fewer members are better than a split batch.
         _ => halved(rows, least).filter(|_| rows > even).map(|rows| rows.max(even)),
     };

@@ -19,7 +19,7 @@ fn source_of(asked: &Value) -> Source {
 
 #[test]
 fn saved_models_give_their_answers() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/models");
+    let folder = Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("../../tests/fixtures/models");
     let lines = std::fs::read_to_string(folder.join("expected.jsonl")).unwrap();
     let all = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let cases = Vec::from_iter(all.filter(|case| case["kind"] == "sequences"));

@@ -1,6 +1,7 @@
 //! Prediction, from new rows or from what the members stored, straight into the host's buffer.
 
 mod new_rows;
+mod stacked;
 
 pub(super) use new_rows::IdleWorkspace;
 

@@ -94,18 +94,20 @@ impl Ensemble {
         let is_short = self.is_short(rows, control) && !matches!(asked.answer, Answer::Embedding(_));
         let work = |workers: &Workers| {
             let aggregator = &Aggregator::new(self, asked);
+            let prediction =
+                Prediction { ensemble: self, new, matched: &matched, asked, aggregator, control, workers };
+            workers.monitor.expect((rows * prediction.members().len()) as u64, 0);
+            if control.device() != "cpu" || (control.engine == EngineChoice::Torch && control.stacks()) {
+                return prediction.run_stacked(output).map(|()| matched.warnings());
+            }
             // Whoever finds the workspace taken makes another, and never waits.
             let idle = if is_short {
                 self.data.idle.0.try_lock().ok().and_then(|mut idle| idle.take())
             } else {
                 None
             };
-            let mut workspace = idle.map_or_else(
-                || self.workspace(asked, aggregator, (!is_short).then_some(rows), control, workers),
-                Ok,
-            )?;
-            Prediction { ensemble: self, new, matched: &matched, asked, aggregator, control, workers }
-                .run(&mut workspace, output)?;
+            let mut workspace = idle.map_or_else(|| prediction.workspace((!is_short).then_some(rows)), Ok)?;
+            prediction.run(&mut workspace, output)?;
             if is_short && let Ok(mut idle) = self.data.idle.0.try_lock() {
                 *idle = Some(workspace);
             }
@@ -131,55 +133,79 @@ impl Ensemble {
             control,
         )
     }
+}
+
+pub(super) struct Prediction<'a> {
+    pub ensemble: &'a Ensemble,
+    pub new: NewRows<'a>,
+    pub matched: &'a Matched<'a>,
+    asked: &'a Asked,
+    pub aggregator: &'a Aggregator<'a>,
+    pub control: &'a Control,
+    pub workers: &'a Workers<'a>,
+}
+
+impl Prediction<'_> {
+    pub fn graph(&self) -> Arc<Graph> {
+        match self.asked.answer {
+            Answer::Embedding(_) => Arc::new(self.ensemble.graph.reporting_hidden()),
+            _ => self.ensemble.graph.clone(),
+        }
+    }
+
+    pub fn members(&self) -> Range<usize> {
+        match self.asked.answer {
+            Answer::Embedding(member) => member..member + 1,
+            _ => 0..self.ensemble.members.len(),
+        }
+    }
+
+    pub fn row_bytes(&self) -> usize {
+        (self.ensemble.schema().cells() + 1) * size_of::<f32>() + self.aggregator.width * size_of::<f64>()
+    }
+
+    pub fn slab_rows(&self, rows: Option<usize>) -> usize {
+        let slab_bytes =
+            SLAB_BYTES.min(self.control.memory_limit.map_or(usize::MAX, |limit| limit.get() / 4));
+        (slab_bytes / self.row_bytes()).clamp(1, rows.unwrap_or(usize::MAX).max(1))
+    }
 
     /// A workspace for this many rows, or without them, one for any short prediction.
-    fn workspace(
-        &self,
-        asked: &Asked,
-        aggregator: &Aggregator,
-        rows: Option<usize>,
-        control: &Control,
-        workers: &Workers,
-    ) -> Result<Box<Workspace>> {
-        let graph = if let Answer::Embedding(_) = asked.answer {
-            Arc::new(self.graph.reporting_hidden())
-        } else {
-            self.graph.clone()
-        };
-        let row_bytes = (self.schema().cells() + 1) * size_of::<f32>() + aggregator.width * size_of::<f64>();
-        let slab_bytes = SLAB_BYTES.min(control.memory_limit.map_or(usize::MAX, |limit| limit.get() / 4));
-        let slab_rows = (slab_bytes / row_bytes).clamp(1, rows.unwrap_or(usize::MAX).max(1));
+    fn workspace(&self, rows: Option<usize>) -> Result<Box<Workspace>> {
+        let slab_rows = self.slab_rows(rows);
         // Asking the system what is free would take longer than a short prediction.
         let unlimited = Control { memory_limit: Some(Limit::INFINITE), ..Control::default() };
-        let control = if rows.is_some() { control } else { &unlimited };
-        let tasks = workers.threads.min(slab_rows.div_ceil(crate::engine::TILE_ROWS));
+        let control = if rows.is_some() { self.control } else { &unlimited };
+        let tasks = self.workers.threads.min(slab_rows.div_ceil(crate::engine::TILE_ROWS));
+        let data = slab_rows * self.row_bytes();
         let plan =
-            self.prediction_plan(graph, slab_rows.div_ceil(tasks), tasks, slab_rows * row_bytes, control)?;
+            self.ensemble.prediction_plan(self.graph(), slab_rows.div_ceil(tasks), tasks, data, control)?;
         let runners =
             (0..plan.workers).map(|_| Runner::new(&plan.spec, plan.piece_rows)).collect::<Result<_>>()?;
         let (features, shifts, totals) = Default::default();
         Ok(Box::new(Workspace { runners, slab_rows, features, shifts, totals }))
     }
-}
 
-struct Prediction<'a> {
-    ensemble: &'a Ensemble,
-    new: NewRows<'a>,
-    matched: &'a Matched<'a>,
-    asked: &'a Asked,
-    aggregator: &'a Aggregator<'a>,
-    control: &'a Control,
-    workers: &'a Workers<'a>,
-}
+    /// Empties the totals of some rows from `first` on, and works out their shifts.
+    pub fn begin_rows(&self, first: usize, totals: &mut [f64], shifts: &mut [f32]) -> Result<()> {
+        totals.fill(self.aggregator.empty);
+        for (row, shift) in (first..).zip(shifts) {
+            *shift = self.ensemble.outcome().shift(self.new.offset, row)?;
+        }
+        Ok(())
+    }
 
-impl Prediction<'_> {
+    pub fn finish_rows(&self, first: usize, totals: &mut [f64], output: &Mutex<&mut Strided>) {
+        let output = &mut *lock(output);
+        for (row, row_totals) in (first..).zip(totals.chunks_exact_mut(self.aggregator.width)) {
+            output.fill_row(row, self.aggregator, row_totals);
+        }
+    }
+
     fn run(&self, workspace: &mut Workspace, output: &mut Strided) -> Result<()> {
         let Self { ensemble, new, aggregator, workers, .. } = *self;
         let Workspace { runners, slab_rows, features, shifts, totals } = workspace;
-        let members = match self.asked.answer {
-            Answer::Embedding(member) => member..member + 1,
-            _ => 0..ensemble.members.len(),
-        };
+        let members = self.members();
         // Members in memory all pass over a micro-batch while it is in cache. Those in files come one at a time.
         let in_memory = ensemble.about.keep == Keep::Members;
         let together = if in_memory { members.len() } else { 1 };
@@ -189,7 +215,6 @@ impl Prediction<'_> {
             (SHORT_WORK / (piece_rows * together * ensemble.graph.work())).min(share / piece_rows / 4);
         let chunk_rows = piece_rows * micro_batches.max(1);
         let output = &Mutex::new(output);
-        workers.monitor.expect((new.x.rows() * members.len()) as u64, 0);
 
         for first in (0..new.x.rows()).step_by(*slab_rows) {
             let count = (new.x.rows() - first).min(*slab_rows);
@@ -207,10 +232,7 @@ impl Prediction<'_> {
                 workers.deal(runners, chunks, |runner, (chunk, (totals, shifts))| {
                     let rows = chunk * chunk_rows..chunk * chunk_rows + shifts.len();
                     if group == members.start {
-                        totals.fill(aggregator.empty);
-                        for (row, shift) in (first + rows.start..).zip(&mut *shifts) {
-                            *shift = ensemble.outcome().shift(new.offset, row)?;
-                        }
+                        self.begin_rows(first + rows.start, totals, shifts)?;
                     }
                     let micro_batches =
                         totals.chunks_mut(piece_rows * aggregator.width).zip(shifts.chunks(piece_rows));
@@ -233,12 +255,7 @@ impl Prediction<'_> {
                         }
                     }
                     if group + together == members.end {
-                        let output = &mut *lock(output);
-                        for (row, row_totals) in
-                            (first + rows.start..).zip(totals.chunks_exact_mut(aggregator.width))
-                        {
-                            output.fill_row(row, aggregator, row_totals);
-                        }
+                        self.finish_rows(first + rows.start, totals, output);
                     }
                     workers.monitor.advance((rows.len() * together) as u64);
                     Ok(())
@@ -249,7 +266,7 @@ impl Prediction<'_> {
     }
 
     /// Adds the reports of the member at this position to their rows' totals.
-    fn add(&self, position: usize, reports: &[f32], shifts: &[f32], totals: &mut [f64]) {
+    pub fn add(&self, position: usize, reports: &[f32], shifts: &[f32], totals: &mut [f64]) {
         if let Answer::Embedding(_) = self.asked.answer {
             return totals.iter_mut().zip(reports).for_each(|(slot, &unit)| *slot = unit.into());
         }

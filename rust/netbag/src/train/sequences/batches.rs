@@ -115,8 +115,8 @@ impl BatchSource for SequenceBatches<'_> {
             }
         };
         let rows = batches.next().expect("an epoch has a batch for each of its steps")?;
-        let row_totals = learner.accumulate_rows(&rows, &mut self.state, self.workers)?;
-        learner.apply(rate_share).map(|()| row_totals)
+        let loss_sum = learner.accumulate_rows(&rows, &mut self.state, self.workers)?;
+        learner.apply(rate_share).map(|()| loss_sum)
     }
 
     fn score(&mut self, learner: &mut Learner) -> Result<[LossSum; 2]> {

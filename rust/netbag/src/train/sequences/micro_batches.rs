@@ -176,22 +176,21 @@ impl Learner {
         workers: &Workers,
     ) -> Result<LossSum> {
         let (noise, width) = (self.noise(), state_width(&self.runner.spec.graph));
-        let (positions, mut row_totals) =
-            (Vec::from_iter(rows.iter().map(Row::positions)), LossSum::default());
+        let (positions, mut loss_sum) = (Vec::from_iter(rows.iter().map(Row::positions)), LossSum::default());
         let learnt = self.runner.each_run(&positions, workers, |model, run, recompute| {
             let (padded, first_row) = (Padded::of(&rows[run.clone()])?, noise.first_row + run.start as u64);
             let (noise, accumulate) = (Noise { first_row, ..noise }, first_row > 0);
             let micro_batch =
                 MicroBatch { noise, accumulate, recompute, ..padded.micro_batch(Task::Learn, workers) };
             let scores = padded.score(model, &micro_batch, &mut state[run.start * width..run.end * width])?;
-            row_totals = row_totals.plus(LossSum::of_log_probabilities(scores.into_iter().map(f64::from)));
-            ensure!(row_totals.sum.is_finite(), Diverged, "the loss is not finite, so no weight was changed");
+            loss_sum = loss_sum.plus(LossSum::of_log_probabilities(scores.into_iter().map(f64::from)));
+            ensure!(loss_sum.sum.is_finite(), Diverged, "the loss is not finite, so no weight was changed");
             Ok(())
         });
         learnt.inspect_err(|_| self.discard())?;
         self.position.waiting_rows += rows.len() as u64;
-        self.position.waiting_weight += row_totals.weight;
-        Ok(row_totals)
+        self.position.waiting_weight += loss_sum.weight;
+        Ok(loss_sum)
     }
 }
 

@@ -103,17 +103,17 @@ pub fn evaluate(
     workers: &Workers,
     done: impl Fn(u64),
 ) -> Result<Evaluation> {
-    let (graph, mut row_totals) = (members[0].spec.graph.clone(), LossSum::default());
+    let (graph, mut loss_sum) = (members[0].spec.graph.clone(), LossSum::default());
     each_group(source, subset, |group| {
         let mut states = fresh_states(members, group.len())?;
         each_stretch(source, group, (&graph, coding), |rows| {
             let scores = score_each(members, rows, &mut states, workers)?;
-            row_totals = row_totals.plus(LossSum::of_log_probabilities(mixed(&scores)));
+            loss_sum = loss_sum.plus(LossSum::of_log_probabilities(mixed(&scores)));
             Ok(())
         })
         .map(|()| done(group.len() as u64))
     })?;
-    let (loss, tokens, sequences) = (row_totals.mean(), row_totals.weight as u64, subset.len());
+    let (loss, tokens, sequences) = (loss_sum.mean(), loss_sum.weight as u64, subset.len());
     Ok(Evaluation { loss, bits_per_byte: Evaluation::bits_per_byte(loss, &graph), tokens, sequences })
 }
 
@@ -148,12 +148,12 @@ pub fn embed(members: &mut [Runner], source: &Source, means: &mut [f64], workers
 
 /// Adds all of a source to the waiting gradient.
 pub fn learn_from_all(learner: &mut Learner, source: &Source, workers: &Workers) -> Result<LossSum> {
-    let (graph, mut row_totals) = (learner.runner.spec.graph.clone(), LossSum::default());
+    let (graph, mut loss_sum) = (learner.runner.spec.graph.clone(), LossSum::default());
     let learnt = each_group(source, &Subset::all(source.count()), |group| {
         let mut state = memory::filled(group.len() * state_width(&graph), 0.0)?;
         each_stretch(source, group, (&graph, &Coding::default()), |rows| {
-            learner.accumulate_rows(rows, &mut state, workers).map(|own| row_totals = row_totals.plus(own))
+            learner.accumulate_rows(rows, &mut state, workers).map(|own| loss_sum = loss_sum.plus(own))
         })
     });
-    learnt.inspect_err(|_| learner.discard()).map(|()| row_totals)
+    learnt.inspect_err(|_| learner.discard()).map(|()| loss_sum)
 }

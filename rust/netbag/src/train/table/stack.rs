@@ -21,6 +21,9 @@ const MOST_SENT: usize = 1 << 24;
 /// The multiply-adds between pauses, for one member and for all. Each is under half a second on a large device.
 const MOST_WORK: (usize, usize) = (1 << 34, 1 << 41);
 
+/// So are this many of the smallest steps.
+const MOST_STEPS: usize = 1 << 13;
+
 pub struct StackedMembers<'a> {
     table: TrainingTable<'a>,
     runner: StackRunner,
@@ -204,7 +207,7 @@ impl Group for StackedMembers<'_> {
     fn most_steps(&self) -> u64 {
         let (places, work) = (self.spec.stack, self.spec.graph.work());
         let rows = (MOST_SENT / places).min(MOST_WORK.0.min(MOST_WORK.1 / places) / work);
-        (rows / self.batch_rows).max(1) as u64
+        (rows / self.batch_rows).clamp(1, MOST_STEPS) as u64
     }
 
     fn piece_rows(&self) -> usize {

@@ -46,17 +46,12 @@ impl Trainer {
         let conclude = |learner: &mut Learner| {
             if update { learner.apply(1.0) } else { learner.checked_norm().map(drop) }
         };
-        let row_totals = match loss {
+        let loss_sum = match loss {
             Loss::Family(data) => {
                 self.make_room(data.x.rows())?;
                 self.with_learner(data.x.rows(), |this, workers| {
                     let weight = this.take_targets(data)?;
-                    let objective = Objective {
-                        readout: of_table(&this.readout)?,
-                        targets: &this.targets,
-                        weights: &this.weights,
-                        rows: None,
-                    };
+                    let objective = Objective::of_all(of_table(&this.readout)?, &this.targets, &this.weights);
                     let score = |first, reports: &[f32], gradient: &mut [f32], sum: &mut f64| {
                         objective.score(first, reports, &[1.0], gradient, sum)
                     };
@@ -72,9 +67,9 @@ impl Trainer {
             Loss::Sequences(source) => {
                 self.admit(source)?;
                 self.with_learner(1, |this, workers| {
-                    let row_totals = learn_from_all(&mut this.learner, source, workers)?;
+                    let loss_sum = learn_from_all(&mut this.learner, source, workers)?;
                     this.about.coding.note_targets(source);
-                    conclude(&mut this.learner).map(|()| row_totals)
+                    conclude(&mut this.learner).map(|()| loss_sum)
                 })?
             }
             Loss::Host(x, host_loss) => {
@@ -97,9 +92,9 @@ impl Trainer {
         let _mode = FloatMode::enter();
         let (moving, fade) = (self.about.moving, 1.0 - MOVING_WEIGHT);
         self.about.moving =
-            LossSum { sum: fade * moving.sum + row_totals.mean(), weight: fade * moving.weight + 1.0 };
-        self.about.running = self.about.running.plus(row_totals);
-        Ok(row_totals.mean())
+            LossSum { sum: fade * moving.sum + loss_sum.mean(), weight: fade * moving.weight + 1.0 };
+        self.about.running = self.about.running.plus(loss_sum);
+        Ok(loss_sum.mean())
     }
 
     /// The mean loss of a batch, without dropout or gradients.
@@ -107,12 +102,7 @@ impl Trainer {
         let mean = match loss {
             Loss::Family(data) => self.with_learner(data.x.rows(), |this, workers| {
                 let weight = this.take_targets(data)?;
-                let objective = Objective {
-                    readout: of_table(&this.readout)?,
-                    targets: &this.targets,
-                    weights: &this.weights,
-                    rows: None,
-                };
+                let objective = Objective::of_all(of_table(&this.readout)?, &this.targets, &this.weights);
                 let (mut sum, mut unused) = (
                     0.0,
                     memory::filled(
