@@ -38,7 +38,10 @@ def program(name: str) -> str:
 def tests() -> bool:
     # These build mock libraries.
     skipped = [] if shutil.which("cc") else ["--skip", "loading::"]
-    runs = [([program("unit-tests")], {}), ([program("engine-tests"), *skipped], {})]
+    runs: list[tuple[list[str], dict[str, str]]] = [
+        ([program("unit-tests")], {}),
+        ([program("engine-tests"), *skipped], {}),
+    ]
     if DEVICE == "cuda":
         runs.append(([program("engine-tests"), "stacks::"], {"NETBAG_TEST_STACK_ENGINE": "fused"}))
         # These take nearly all of the device's memory.
@@ -49,7 +52,9 @@ def tests() -> bool:
 
 def tables() -> bool:
     size = ["1000"] if DEVICE == "cuda" else ["2", "1"]
-    return not subprocess.call([sys.executable, HERE / "bench" / "gpu.py", program("workload"), DEVICE, *size])
+    return not subprocess.call(
+        [sys.executable, HERE / "bench" / "gpu.py", program("workload"), DEVICE, *size]
+    )
 
 
 def sequences() -> bool:
@@ -65,9 +70,10 @@ def sequences() -> bool:
 
 
 def main() -> None:
-    print(torch.cuda.get_device_name() if DEVICE == "cuda" else "No GPU, so the benchmarks are tiny.", flush=True)
-    parts = [part for part in (tests, tables, sequences) if part.__name__ in (sys.argv[1:] or [part.__name__])]
-    failed = [part.__name__ for part in parts if not part()]
+    card = torch.cuda.get_device_name() if DEVICE == "cuda" else "No GPU, so the benchmarks are tiny."
+    print(card, flush=True)
+    parts = {"tests": tests, "tables": tables, "sequences": sequences}
+    failed = [name for name in sys.argv[1:] or parts if not parts[name]()]
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 

@@ -4,7 +4,8 @@
     gpu.py WORKLOAD_PROGRAM DEVICE MEMBERS [EPOCHS]
 
 Each side runs alone, in a process of its own. netbag's time is a whole fit, which ends with every member's
-weights and out-of-bag results on the host. The peers' weights stay on the device. Nobody's compilation is timed.
+weights and out-of-bag results on the host. The peers' weights stay on the device.
+Nobody's compilation is timed.
 """
 
 from __future__ import annotations
@@ -79,7 +80,8 @@ def main(program: str, device: str, members: str, epochs: str = "") -> None:
         cells = (f"{value:.3f}" for value in (own["median"], own["first"], *theirs))
         print(f"| `{row['name']}` |", " | ".join(cells), "|")
     for label, ending in {"the fastest peer in float32": "float32", "the fastest peer": ""}.items():
-        fastest = map(min, zip(*(times for name, times in peers.items() if name.endswith(ending)), strict=True))
+        rivals = (times for name, times in peers.items() if name.endswith(ending))
+        fastest = map(min, zip(*rivals, strict=True))
         ratio = geometric_mean(best / own["median"] for best, own in zip(fastest, ours, strict=True))
         print(f"By geometric mean, netbag is {ratio:.2f} times as fast as {label}.")
 
