@@ -46,7 +46,9 @@ def tests() -> bool:
         runs.append(([program("engine-tests"), "stacks::"], {"NETBAG_TEST_STACK_ENGINE": "fused"}))
         # These take nearly all of the device's memory.
         runs.append(([program("engine-tests"), "--ignored", "--test-threads=1", "exhausted::"], {}))
-    statuses = [subprocess.run([*command, "--quiet"], env=NETBAG | more).returncode for command, more in runs]
+    statuses = [
+        subprocess.run([*command, "--quiet"], env={**NETBAG, **more}).returncode for command, more in runs
+    ]
     return not any(statuses)
 
 
