@@ -2,7 +2,7 @@
 #
 #     Rscript bench/accuracy.R [tuning named held_out]
 
-source("bench/datasets.R")
+source("bench/datasets.R", local = TRUE)
 
 # Both take the training rows and new predictors, and return a vector or a matrix of probabilities.
 with_ranger <- function(x, y, new_x) {

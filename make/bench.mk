@@ -25,7 +25,12 @@ bench-features: staged rpkg engine .env-peers/.complete
 	$(BUILD_C) bench/features/host.c $(NETBAG_FLAGS) -o "$(C_BUILD)/features"
 	.env-peers/bin/python bench/features.py "$(C_BUILD)/features" $(CASES)
 
-bench-accuracy: rpkg
+.env-boosting/.complete: bench/boosting-environment.yml
+	$(call conda_env,.env-boosting,bench/boosting-environment.yml)
+
+# TABLES takes a folder of further tables.
+bench-accuracy: rpkg .env-boosting/.complete
+	Rscript bench/tables.R .env-boosting/bin/python $(TABLES)
 	Rscript bench/accuracy.R
 	Rscript bench/default_time.R
 

@@ -54,7 +54,8 @@
 #'   \item{`network`}{A network from the `net_*()` functions, in place of those three.}
 #'   \item{`inputs`}{`"auto"` scales predictors robustly, clips them softly and learns a scale for
 #'     each. `"standardize"`, the default for a linear network, only centres and scales.}
-#'   \item{`numeric_embedding`}{The number of learnt periodic features for each numeric predictor.}
+#'   \item{`numeric_embedding`}{The number of learnt periodic features for each numeric predictor.
+#'     With neither it nor `network`, each gets learnt piecewise-linear curves in their place.}
 #'   \item{`pilot_variance`}{The mean variance that a density network is held to, in place of its
 #'     pilot ensemble's error.}
 #' }
@@ -72,7 +73,8 @@
 #'   \item{`gradient_clip`}{The most that the gradient's Euclidean norm may be.}
 #'   \item{`stop_iter`, `tol`}{A member stops after `stop_iter` epochs in which its out-of-bag
 #'     loss fell by less than the share `tol`, and goes back to its best weights. `Inf` never
-#'     stops, and still keeps the best weights.}
+#'     stops, and still keeps the best weights. With neither `stop_iter` nor `network`, a member
+#'     also stops once that loss climbs steadily.}
 #'   \item{`validate_every`}{The steps between validations, in place of one each epoch.}
 #' }
 #'

@@ -31,6 +31,7 @@ template <class To, class From> To same_bits(From from) {
     std::memcpy(&to, &from, sizeof to);
     return to;
 }
+inline float __saturatef(float value) { return std::fmin(std::fmax(value, 0.f), 1.f); }
 inline unsigned __float_as_uint(float value) { return same_bits<unsigned>(value); }
 inline float __uint_as_float(unsigned bits) { return same_bits<float>(bits); }
 inline double __longlong_as_double(long long bits) { return same_bits<double>(bits); }

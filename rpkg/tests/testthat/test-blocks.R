@@ -6,7 +6,10 @@ fit_network <- function(network, data = simulated(), ...) {
 
 test_that("net_mlp() is the shorthand's network, and the same blocks in sequence", {
   data <- simulated()
-  shorthand <- quick(y ~ ., data, hidden_units = 6, activation = "tanh", dropout = 0.25)
+  shorthand <- quick(
+    y ~ ., data,
+    hidden_units = 6, activation = "tanh", dropout = 0.25, numeric_embedding = 3, stop_iter = 50
+  )
   expect_same_fit(fit_network(net_mlp(6, "tanh", 0.25)), shorthand)
   blocks <- net_sequential(!!!list(hidden, net_dropout(0.25), net_output()))
   plain <- function(network) fitted(fit_network(network, inputs = "standardize"))

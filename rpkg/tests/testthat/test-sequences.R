@@ -36,7 +36,7 @@ test_that("a dense ensemble classifies embeddings", {
   features <- predict(writer, words, type = "embedding")
   expect_identical(dim(features), c(40L, 16L))
   expect_equal(features[1, ], features[3, ], tolerance = 1e-5)
-  classifier <- netbag(features, factor(words), times = 3, seed = 1)
+  classifier <- netbag(features, factor(words), times = 3, resample = resample_none(), seed = 1)
   expect_identical(as.character(predict(classifier, features)$.pred_class), words)
 })
 

@@ -64,6 +64,7 @@ impl Operations<'_> {
                     y.f_mul_scalar(f64::from(scale))
                 }
             }
+            Op::Curves { weight } => curves(x, &parameters[weight]),
             Op::Normalize => normalize(x),
             Op::Sum => inputs[1..].iter().try_fold(x.shallow_clone(), |sum, term| sum.f_add(term)),
             Op::Product => x.f_mul(inputs[1]),
@@ -94,6 +95,22 @@ fn dense(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, kind: Kind) -> Resu
         (Some(bias), ..) => product()?.f_add(bias),
         (None, ..) => product()?.f_to_kind(Kind::Float),
     }
+}
+
+/// A look-up in the running sums of the weights.
+fn curves(x: &Tensor, weight: &Tensor) -> Result<Tensor> {
+    // Each curve's rises, and each row's place, along the last axis.
+    let rises = weight.f_unflatten(-1, [-1, Op::CURVES as i64])?.f_transpose(-1, -2)?;
+    let mut shape = rises.size();
+    let (bins, rows) = (shape.pop().expect("it has axes") as f64, x.size()[x.dim() - 1]);
+    shape.push(rows);
+    let positions = x.f_unsqueeze(-2)?.f_add_scalar(1.0)?.f_mul_scalar(0.5 * bins)?;
+    let bin = positions.f_floor()?.f_clamp(0.0, bins - 1.0)?;
+    let (ramps, bin) = (positions.f_sub(&bin)?, bin.f_to_kind(Kind::Int64)?.f_expand(shape, false)?);
+    let middles = rises.f_cumsum(-1, Kind::Float)?.f_sub(&rises.f_mul_scalar(0.5)?)?;
+    let centred = middles.f_sub(&middles.f_mean_dim(-1, true, Kind::Float)?)?;
+    let from_middle = rises.f_gather(-1, &bin, false)?.f_mul(&ramps.f_sub_scalar(0.5)?)?;
+    centred.f_gather(-1, &bin, false)?.f_add(&from_middle)?.f_flatten(-3, -2)
 }
 
 /// A batch norm standardises each column, so each row of data, of any member, becomes a column.

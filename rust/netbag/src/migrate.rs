@@ -194,7 +194,8 @@ mod tests {
         };
         let (bytes, grown) = (fit.writer().unwrap().into_vec().unwrap(), grow(&fit));
 
-        *crate::job::lock(&RETUNED) = Some(Tuning { amplitude: 0.9, frequency: 1.0, ..TUNING });
+        *crate::job::lock(&RETUNED) =
+            Some(Tuning { amplitude: 0.9, frequency: 1.0, scale_rate: 2.0, ..TUNING });
         assert_ne!(
             predict(&Ensemble::fit((&data).into(), &options, 0, Job::default()).unwrap()),
             predict(&fit)

@@ -146,6 +146,26 @@ fn for_ordinary_data_on_each_ready_made_network() {
     }
 }
 
+/// More than 16 predictors, so that the curves' weights have a second row of tiles.
+#[test]
+fn for_the_curves_of_the_default_network() {
+    let mut sample = Sample::new(150, 18);
+    sample.x[3] = f64::NAN;
+    for piece_rows in [None, Some(32)] {
+        let json = stacked(json!({
+            "network": null, "hidden_units": [9], "times": 3, "epochs": 2, "batch_size": 70, "optimizer": "sgd",
+            "learn_rate": 0.01, "control": {"piece_rows": piece_rows},
+        }));
+        let (fitted, x) = (assert_agree_on(&sample.data(), &json), sample.data().x);
+        assert!(fitted.summary().layers.iter().any(|layer| layer.name == "curves"));
+        let alone = with(&json["control"], json!({"engine": "torch", "device": "cpu", "stack": 1}));
+        let [stacked, alone, expected] = [json["control"].clone(), alone, json!({})]
+            .map(|control| predicted(&fitted, &x, &json!({"control": control})));
+        assert_close(&stacked, &expected, ROUNDING, "stacked");
+        assert_close(&alone, &expected, ROUNDING, "alone");
+    }
+}
+
 #[test]
 fn in_bfloat16_to_its_rounding() {
     let json = stacked(json!({"network": mlp(&[32, 32], "tanh", 0.0), "optimizer": "sgd", "epochs": 2}));

@@ -2,7 +2,7 @@
 //! `docs/options.md` and `docs/sequences.md` state the same rules.
 
 use crate::data::Inputs;
-use crate::network::{Activation, Block, Shape};
+use crate::network::{Activation, Block, Op, Shape};
 use crate::optim::{Optimizer, Schedule};
 
 pub const OPTIMIZER: Optimizer = Optimizer::Adamw;
@@ -40,7 +40,13 @@ impl Size {
         (self.rows / 64).next_power_of_two().clamp(32, 256)
     }
 
-    /// With many predictors, periodic embeddings multiply the cost and add mostly noise.
+    /// For the curves of the default network. With many predictors, those multiply the cost and add mostly noise.
+    pub(super) fn bins(self) -> usize {
+        let affordable = (4096 / self.predictors.max(1)).min(Op::MOST_BINS);
+        if self.predictors <= 100 { (3 * self.rows.isqrt() / 2).min(affordable) } else { 0 }
+    }
+
+    /// For an MLP that is given as `network`. The same holds for it.
     pub(super) fn numeric_embedding(self) -> usize {
         if self.predictors <= 100 { 3 } else { 0 }
     }

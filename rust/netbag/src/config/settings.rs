@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Limit, Options, Size, defaults};
 use crate::Result;
-use crate::data::Inputs;
+use crate::data::{Inputs, Refinements};
 use crate::family::{Family, Likelihood};
 use crate::network::Block;
 use crate::optim::{Descent, Optimizer, Schedule};
@@ -31,6 +31,9 @@ pub struct Stopping {
     pub tol: f64,
     /// In steps. None means once an epoch.
     pub validate_every: Option<Limit>,
+    /// Whether a member whose validation loss climbs steadily stops before `stop_iter`.
+    #[serde(default)]
+    pub ends_overfitting: bool,
 }
 
 /// All that decides what a member learns, given its data, its rows and its identity.
@@ -196,11 +199,12 @@ impl Options {
             "needs `inputs` to be \"auto\"",
         )?;
         let is_deep_mlp = learning.network.is_deep_mlp();
-        let numeric_embedding = self.numeric_embedding.unwrap_or(if embeds && is_deep_mlp {
-            size.numeric_embedding()
-        } else {
-            0
-        });
+        let numeric_embedding =
+            self.numeric_embedding.unwrap_or(if embeds && is_deep_mlp && self.network.is_some() {
+                size.numeric_embedding()
+            } else {
+                0
+            });
         ensure!(
             numeric_embedding <= MOST_PERIODIC_FEATURES,
             Option,
@@ -208,11 +212,25 @@ impl Options {
         );
         let usual =
             Usual { epochs: size.epochs(), batch_size: size.batch_size(), stop_iter: size.stop_iter() };
-        Ok(Settings {
-            inputs: Some(inputs),
-            numeric_embedding: Some(numeric_embedding),
-            ..self.with_loop(learning, usual)?
-        })
+        let mut settings = self.with_loop(learning, usual)?;
+        (settings.inputs, settings.numeric_embedding) = (Some(inputs), Some(numeric_embedding));
+        settings.stopping.ends_overfitting = self.leaves_the_network_to_us(&settings)
+            && self.stop_iter.is_none()
+            && self.validate_every.is_none();
+        Ok(settings)
+    }
+
+    /// A `network` that is given, standardised inputs and a linear model are exactly what they say.
+    pub fn leaves_the_network_to_us(&self, settings: &Settings) -> bool {
+        self.network.is_none()
+            && settings.inputs == Some(Inputs::Auto)
+            && settings.learning.network.is_deep_mlp()
+    }
+
+    pub fn refinements(&self, settings: &Settings, size: Size) -> Refinements {
+        let is_ours = self.leaves_the_network_to_us(settings);
+        let has_curves = is_ours && self.numeric_embedding.is_none();
+        Refinements { bins: if has_curves { size.bins() } else { 0 }, pools_rare_levels: is_ours }
     }
 
     /// Adds what the training loop needs, whatever it learns from.
@@ -369,6 +387,7 @@ impl Options {
             stop_iter: self.stop_iter.unwrap_or(Limit::of(usual_stop_iter)),
             tol: require("tol", tol, tol >= 0.0, "at least 0")?,
             validate_every: self.validate_every,
+            ends_overfitting: false,
         })
     }
 }

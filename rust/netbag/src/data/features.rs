@@ -68,8 +68,9 @@ impl<'a> HostColumn<'a> {
             bail!(Data, "column `{}` is a factor, but was numeric in training", predictor.name)
         };
         let mut levels = match &predictor.encoding {
-            Encoding::Factor { seen, .. } => {
-                Levels::new(seen.iter().enumerate().map(|(at, &level)| (ours[level].as_str(), at)))
+            Encoding::Factor { seen, pooled, .. } => {
+                let levels = seen.iter().chain(pooled).enumerate();
+                Levels::new(levels.map(|(at, &level)| (ours[level].as_str(), at.min(seen.len()))))
             }
             _ => Levels::new(ours.iter().map(|level| (level.as_str(), 0))),
         };

@@ -12,7 +12,7 @@ mod usable;
 
 pub use batch::{Batch, Rows};
 pub use features::{Features, Matched, Selection};
-pub use schema::{Encoding, InputSource, Inputs, Predictor, Schema};
+pub use schema::{Encoding, InputSource, Inputs, Predictor, Refinements, Schema};
 pub(crate) use table::level_code;
 pub use table::{Column, Dataset, MOST_COLUMNS, MOST_ROWS, Table, Values};
 pub use usable::Usable;

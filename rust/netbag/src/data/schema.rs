@@ -38,8 +38,14 @@ pub enum Encoding {
     Constant,
     /// `(x - centre) / scale`, and 0 where missing.
     Numeric { centre: f64, scale: f64 },
-    /// One input for each level seen in training. A missing level is spread over them by `shares`.
-    Factor { seen: Vec<usize>, shares: Vec<f32> },
+    /// One input for each level in `seen`, and one more for all that are `pooled`. A missing level is spread over the
+    /// inputs by `shares`.
+    Factor {
+        seen: Vec<usize>,
+        shares: Vec<f32>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pooled: Vec<usize>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,6 +56,17 @@ pub struct Predictor {
     pub encoding: Encoding,
     /// Whether training had missing values, and so an input marks them.
     pub marks_missing: bool,
+    /// Ascending quantiles of a number, if an input gives its rank among them, from -1 to 1.
+    #[serde(default)]
+    pub knots: Vec<f64>,
+}
+
+/// What is learnt of the predictors beyond their scaling.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Refinements {
+    /// The most intervals between a number's knots. With none, it gets no rank.
+    pub bins: usize,
+    pub pools_rare_levels: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +83,7 @@ struct Described {
 pub(super) struct Place {
     pub value: Option<usize>,
     pub marker: Option<usize>,
+    pub rank: Option<usize>,
     /// A factor's inputs.
     pub indicators: Range<usize>,
 }
@@ -78,7 +96,7 @@ pub struct InputSource {
     pub level: Option<(usize, f32)>,
 }
 
-/// The predictors of a model. Inputs are ordered: numeric values, missing markers, factor indicators.
+/// The predictors of a model. Inputs are ordered: numeric values, missing markers, ranks, factor indicators.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Described", into = "Described")]
 pub struct Schema {
@@ -113,16 +131,25 @@ impl TryFrom<Described> for Schema {
                 place.marker = cells.next();
             }
         }
+        for (predictor, place) in described.predictors.iter().zip(&mut places) {
+            if !predictor.knots.is_empty() {
+                let ascend =
+                    predictor.knots.len() > 1 && predictor.knots.is_sorted_by(|lower, upper| lower < upper);
+                ensure!(ascend, Format, "the knots of `{}` do not ascend", predictor.name);
+                place.rank = cells.next();
+            }
+        }
         let plain_cells = cells.start;
         let (mut width, mut factors) = (plain_cells, Vec::new());
         for (at, (predictor, place)) in described.predictors.iter().zip(&mut places).enumerate() {
-            if let Encoding::Factor { seen, shares } = &predictor.encoding {
+            if let Encoding::Factor { seen, shares, pooled } = &predictor.encoding {
                 let declared = predictor.levels.as_ref().map_or(0, Vec::len);
-                let whole = seen.len() == shares.len() && seen.iter().all(|&level| level < declared);
+                let whole = seen.len() + usize::from(!pooled.is_empty()) == shares.len()
+                    && seen.iter().chain(pooled).all(|&level| level < declared);
                 ensure!(whole, Format, "the levels of `{}` do not add up", predictor.name);
                 place.value = cells.next();
-                place.indicators = width..width + seen.len();
-                width += seen.len();
+                place.indicators = width..width + shares.len();
+                width += shares.len();
                 factors.push(at);
             }
         }
@@ -131,7 +158,13 @@ impl TryFrom<Described> for Schema {
 }
 
 impl Schema {
-    pub fn learn(table: &Table, usable: &Usable, inputs: Inputs, workers: &Workers) -> Result<Self> {
+    pub fn learn(
+        table: &Table,
+        usable: &Usable,
+        inputs: Inputs,
+        refinements: Refinements,
+        workers: &Workers,
+    ) -> Result<Self> {
         let names = table.names("x")?;
         let mut predictors =
             memory::collect(names.into_iter().map(|name| Predictor { name, ..Predictor::default() }))?;
@@ -140,8 +173,13 @@ impl Schema {
         )?;
         workers.each(predictors.iter_mut().zip(table.columns()), |(predictor, column)| {
             match column.levels {
-                Some(levels) => predictor.learn_factor(column, levels, usable),
-                None => predictor.learn_numeric(column, usable, (inputs == Inputs::Auto).then_some(&sample)),
+                Some(levels) => predictor.learn_factor(column, levels, usable, refinements.pools_rare_levels),
+                None => predictor.learn_numeric(
+                    column,
+                    usable,
+                    (inputs == Inputs::Auto).then_some(&sample),
+                    refinements.bins,
+                ),
             }
         })?;
         let named = table.columns().iter().all(|column| column.name.is_some());
@@ -193,6 +231,11 @@ impl Schema {
             .count()
     }
 
+    /// The inputs that are ranks.
+    pub fn ranks(&self) -> Vec<usize> {
+        self.places.iter().filter_map(|place| place.rank).collect()
+    }
+
     pub fn positions(&self) -> HashMap<&str, usize> {
         self.predictors().iter().enumerate().map(|(at, predictor)| (predictor.name.as_str(), at)).collect()
     }
@@ -200,7 +243,7 @@ impl Schema {
     /// The cells that hold a predictor.
     pub fn cells_of(&self, predictor: usize) -> impl Iterator<Item = usize> + use<> {
         let place = &self.places[predictor];
-        place.value.into_iter().chain(place.marker)
+        place.value.into_iter().chain(place.marker).chain(place.rank)
     }
 
     /// The predictor that each input comes from.
@@ -228,6 +271,13 @@ impl Schema {
                 .iter()
                 .enumerate()
                 .for_each(|(row, value)| cells[row * stride + marker] = value.is_nan().into());
+        }
+        if let Some(cell) = place.rank {
+            let knots = &self.described.predictors[predictor].knots;
+            values
+                .iter()
+                .enumerate()
+                .for_each(|(row, &value)| cells[row * stride + cell] = rank(knots, value));
         }
         let Some(cell) = place.value else { return };
         if let Encoding::Numeric { centre, scale } = self.described.predictors[predictor].encoding {
@@ -274,6 +324,15 @@ impl Schema {
             }
         }
     }
+}
+
+/// Linear between knots, which are evenly spaced from -1 to 1, and constant beyond them. A missing value gets 0.
+#[inline(always)]
+fn rank(knots: &[f64], value: f64) -> f32 {
+    let bins = knots.len() - 1;
+    let bin = knots[1..bins].partition_point(|&knot| knot <= value);
+    let within = ((value - knots[bin]) / (knots[bin + 1] - knots[bin])).clamp(0.0, 1.0);
+    if within.is_nan() { 0.0 } else { (2.0 * (bin as f64 + within) / bins as f64 - 1.0) as f32 }
 }
 
 /// For a short row, a call of memcpy costs more than the copy, and keeps rows from being fetched together.

@@ -1,6 +1,7 @@
 //! Many members on a table: their out-of-bag results, and all that they predict.
 
 mod aggregate;
+mod calibration;
 mod density;
 mod effects;
 mod explain;

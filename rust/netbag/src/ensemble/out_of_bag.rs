@@ -79,6 +79,10 @@ impl Ensemble {
             (self.data.about.metrics, self.data.scores) = Default::default();
             return Ok(());
         }
+        if let Some(classes) = self.data.readout.calibration.take().map(|earlier| earlier.shifts.len()) {
+            self.data.about.class_calibration = Some(self.class_calibration(classes)?);
+            self.data.readout.calibration = self.data.about.class_calibration.clone();
+        }
         let mut sums = self.no_sums()?;
         self.members.iter().for_each(|member| self.add_out_of_bag(member, &mut sums));
         if let Some(density) = self.data.about.density.take() {

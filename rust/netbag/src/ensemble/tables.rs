@@ -10,7 +10,7 @@ use super::{Ensemble, Metrics, NewRows, Transformation};
 use crate::config::{Control, Keep, Options, Settings, Size};
 use crate::data::{Dataset, MOST_ROWS, Schema, Usable};
 use crate::engine::Spec;
-use crate::family::{Family, Outcome, Readout};
+use crate::family::{ClassCalibration, Family, Outcome, Readout, Scoring};
 use crate::fit::Data;
 use crate::job::Workers;
 use crate::memory::Array;
@@ -56,6 +56,8 @@ pub struct TableAbout {
     /// What the host that saved the model does to its columns first.
     pub transformation: Option<Transformation>,
     pub density: Option<Density>,
+    #[serde(default)]
+    pub class_calibration: Option<ClassCalibration>,
     pub metrics: Metrics,
 }
 
@@ -81,6 +83,7 @@ impl Tables {
     pub(super) fn new(about: TableAbout, graph: &Graph, training: Training, scheme: Array<u8>) -> Self {
         let mut readout = Readout::new(about.outcome.clone(), graph);
         readout.hook = about.density.as_ref().and_then(Density::hook);
+        readout.calibration = about.class_calibration.clone();
         Self { about, readout, training, scheme, scores: Array::default(), idle: IdleWorkspace::default() }
     }
 }
@@ -116,7 +119,9 @@ impl Data for Tables {
             options.table_settings(size, Density::family(options)?.unwrap_or(Family::infer(&data.y)))?;
         let likelihood = settings.learning.likelihood.clone().expect("a table's settings have one");
         let outcome = Outcome::learn(likelihood, data, usable)?;
-        let schema = Schema::learn(&data.x, usable, settings.inputs.unwrap_or_default(), workers)?;
+        let refinements = options.refinements(&settings, size);
+        let schema =
+            Schema::learn(&data.x, usable, settings.inputs.unwrap_or_default(), refinements, workers)?;
         ensure!(
             input.ahead.is_none() || options.control.keep == Some(Keep::Predictions),
             Option,
@@ -133,6 +138,9 @@ impl Data for Tables {
             Tuning::default(),
         )?;
 
+        let is_calibrated = options.leaves_the_network_to_us(&settings)
+            && outcome.scoring() == Scoring::Probabilities
+            && !outcome.has_offset;
         let scheme = resample.to_json();
         let about = TableAbout {
             rows: data.x.rows(),
@@ -145,6 +153,7 @@ impl Data for Tables {
             outcome_seen_by: input.outcome_seen_by.map(str::to_owned),
             transformation: None,
             density: Density::new(options, &outcome)?,
+            class_calibration: is_calibrated.then(|| ClassCalibration::neutral(outcome.responses())),
             metrics: Metrics::default(),
             schema,
             outcome,
@@ -288,6 +297,10 @@ impl Data for Tables {
         let (ours, theirs) = (&mut self.about, &other.about);
         let differences = [
             (
+                "options (`network` or `numeric_embedding`)",
+                ours.schema.ranks().is_empty() != theirs.schema.ranks().is_empty(),
+            ),
+            (
                 "data",
                 (&ours.schema, &ours.outcome, ours.rows) != (&theirs.schema, &theirs.outcome, theirs.rows),
             ),
@@ -331,6 +344,14 @@ impl Data for Tables {
         about.outcome.check()?;
         graph.check(about.schema.width(), about.outcome.head())?;
         Density::check(&about)?;
+        let has_classes = about.outcome.scoring() == Scoring::Probabilities && graph.terms.is_empty();
+        let suits =
+            |calibration: &ClassCalibration| has_classes && calibration.suits(about.outcome.responses());
+        ensure!(
+            about.class_calibration.as_ref().is_none_or(suits),
+            Format,
+            "its calibration does not suit its classes"
+        );
         if let Some(scheme) = resample {
             return Ok(Self::new(about, graph, Training::default(), scheme.to_json().into()));
         }

@@ -1,5 +1,6 @@
 //! The kinds of outcome. Each family is one file that implements [`Rules`], and one line below.
 
+mod calibration;
 mod number;
 mod objective;
 mod outcome;
@@ -10,6 +11,7 @@ mod softmax;
 
 use serde::{Deserialize, Serialize};
 
+pub use calibration::ClassCalibration;
 pub use heteroscedastic::relative_variance;
 pub use number::Number;
 pub use objective::{BatchHook, HeldMean, Objective};

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::rules::Takes;
 use super::softmax::exponentials;
-use super::{BatchHook, Context, Link, Outcome};
+use super::{BatchHook, ClassCalibration, Context, Link, Outcome};
 use crate::network::{Graph, Role, Term};
 
 /// The numbers that are read out at once.
@@ -20,6 +20,7 @@ pub struct Readout {
     pub outcome: Outcome,
     pub terms: Vec<Term>,
     pub hook: Option<Arc<dyn BatchHook>>,
+    pub calibration: Option<ClassCalibration>,
     /// The numbers in a row of a report that are outputs. Its terms follow them.
     pub outputs: usize,
     responses: usize,
@@ -32,6 +33,7 @@ impl Readout {
             outcome,
             terms: graph.terms.clone(),
             hook: None,
+            calibration: None,
             outputs: graph.outputs(),
         }
     }
@@ -146,6 +148,7 @@ impl Readout {
                     {
                         let share = row.iter().map(|&odds| f64::from(odds)).sum::<f64>().recip();
                         unscaled.iter_mut().zip(row).for_each(|(to, &odds)| *to = share * f64::from(odds));
+                        self.calibrate(unscaled);
                     }
                 }
                 _ => {
@@ -160,12 +163,20 @@ impl Readout {
         }
     }
 
+    #[inline(always)]
+    fn calibrate(&self, probabilities: &mut [f64]) {
+        if let Some(calibration) = &self.calibration {
+            calibration.adjust(probabilities);
+        }
+    }
+
     /// Brings a readout to the host's units. Terms are on the scale of the link.
     #[inline(always)]
     pub fn unscale(&self, readout: &[f32], unscaled: &mut [f64]) {
         unscaled.iter_mut().zip(readout).for_each(|(to, &from)| *to = from.into());
         let (responses, terms) = unscaled.split_at_mut(self.responses);
         self.outcome.unscale(responses);
+        self.calibrate(responses);
         let Some((intercept, terms)) = terms.split_last_mut() else { return };
         let (constant, factor) = self.outcome.link_units();
         *intercept = constant + factor * *intercept;

@@ -52,6 +52,13 @@ impl Graph {
             (&Op::Affine { gain, bias }, &[input]) => {
                 input == width && has_shape(gain, &[width]) && is_bias(bias)
             }
+            (&Op::Curves { weight }, &[input]) => {
+                let bins = self.parameters.get(weight).map_or(0, Parameter::columns) / Op::CURVES;
+                (1..=Op::MOST_BINS).contains(&bins)
+                    && width == input * Op::CURVES
+                    && has_shape(weight, &[input, bins * Op::CURVES])
+                    && !self.nodes[node.inputs[0]].learns
+            }
             (Op::Pointwise { dropout, .. }, &[input]) => input == width && (0.0..1.0).contains(dropout),
             (Op::Normalize | Op::LowRank { .. }, &[input]) => input == width,
             (Op::Sum, [_, ..]) | (Op::Product, [_, _]) => inputs.iter().all(|&input| input == width),

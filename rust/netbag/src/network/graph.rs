@@ -42,6 +42,12 @@ pub enum Op {
         gain: usize,
         bias: Option<usize>,
     },
+    /// [`Op::CURVES`] piecewise-linear functions of each input, which lies in [-1, 1] and takes no gradient. With B
+    /// equal bins, and W of shape (input width, 4 B), y[4 j + k] = Σ W[j, 4 b + k] (ramp_b(x[j]) - the mean of ramp_b).
+    /// A ramp is 0 below its bin, 1 above it, and linear within.
+    Curves {
+        weight: usize,
+    },
     /// y = scale f(x), and in training, times mask / (1 - dropout).
     Pointwise {
         activation: Activation,
@@ -68,6 +74,8 @@ pub enum Op {
 
 impl Op {
     pub const NORMALIZE_EPSILON: f32 = 1e-5;
+    pub const CURVES: usize = 4;
+    pub const MOST_BINS: usize = 256;
 
     /// Whether a row's result in training depends on the other rows of its batch.
     pub fn couples_rows(&self) -> bool {
@@ -79,6 +87,7 @@ impl Op {
             Self::Dense { weight: first, bias } | Self::Affine { gain: first, bias } => {
                 (first..first + 1, bias)
             }
+            Self::Curves { weight } => (weight..weight + 1, None),
             Self::Sequence { parameters: (start, end), .. } => (start..end, None),
             _ => (0..0, None),
         };

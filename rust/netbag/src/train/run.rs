@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::learner::Position;
-use super::stopping::{Decision, LossSum, Stopper};
+use super::stopping::{Decision, LossSum, Stopper, is_overfitting};
 use super::{HISTORY_COLUMNS, Member};
 use crate::config::Settings;
 use crate::rng::MemberId;
@@ -175,8 +175,14 @@ impl<'a> Run<'a> {
         let patience =
             (self.policy.settings.stopping.stop_iter.get() as u64).saturating_mul(self.epochs.steps);
         self.is_over = self.steps >= self.last_step
-            || (self.validates && self.steps - self.progress.stopper.last_gain >= patience);
+            || (self.validates && self.steps - self.progress.stopper.last_gain >= patience)
+            || (self.validates && self.policy.settings.stopping.ends_overfitting && self.is_overfitting());
         Ok(())
+    }
+
+    fn is_overfitting(&self) -> bool {
+        let mut losses = self.history.as_chunks().0.iter().map(|&[_, _, _, valid_loss]| valid_loss);
+        losses.nth(self.progress.best).is_some_and(|best| is_overfitting(self.progress.best, best, losses))
     }
 
     /// Lets a member that cannot go on finish with what it has, if that is wanted and it has anything.

@@ -2,6 +2,31 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::stats;
+
+/// A member is overfitting once this many validation losses have at least this correlation with time, and all
+/// exceed the best by this share. A loss that is only noisy or flat does not do that.
+const CLIMB_LOSSES: usize = 8;
+const CLIMB_CORRELATION: f64 = 0.9;
+const CLIMB_MARGIN: f64 = 0.01;
+
+/// `later` are the validation losses since the best, which had `earlier` before it.
+pub fn is_overfitting(
+    earlier: usize,
+    best: f64,
+    later: impl DoubleEndedIterator<Item = f64> + ExactSizeIterator,
+) -> bool {
+    if later.len() < CLIMB_LOSSES.max(earlier / 2) {
+        return false;
+    }
+    let newest_first = Vec::from_iter(later.rev().take(CLIMB_LOSSES));
+    let (mean, deviation) = stats::moments(newest_first.iter().map(|&loss| (loss, 1.0)));
+    let (mean_age, age_deviation) = stats::moments((0..CLIMB_LOSSES).map(|age| (age as f64, 1.0)));
+    let products = newest_first.iter().enumerate().map(|(age, loss)| (mean_age - age as f64) * (loss - mean));
+    stats::mean(products) > CLIMB_CORRELATION * deviation * age_deviation
+        && newest_first.iter().all(|loss| loss - best > CLIMB_MARGIN * best.abs())
+}
+
 /// A weighted sum of losses.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct LossSum {
@@ -73,6 +98,20 @@ mod tests {
             stopper.judge(halves(start - 2.0, start - 2.0), 3, 0.1);
             assert_eq!((stopper.last_gain, stopper.best), (3, Some(start - 2.0)));
         }
+    }
+
+    #[test]
+    fn only_a_steady_climb_is_overfitting() {
+        let after = |earlier, count: u32, loss: fn(f64) -> f64| {
+            is_overfitting(earlier, 1.0, (1..count + 1).map(f64::from).map(loss))
+        };
+        assert!(after(2, 8, |epoch| 1.0 + 0.02 * epoch));
+        assert!(!after(2, 7, |epoch| 1.0 + 0.02 * epoch));
+        assert!(!after(40, 8, |epoch| 1.0 + 0.02 * epoch));
+        assert!(!after(2, 8, |epoch| 1.0 + 0.001 * epoch));
+        assert!(!after(2, 30, |epoch| 1.5 + 0.3 * (epoch % 2.0)));
+        assert!(!after(2, 30, |epoch| 2.0 - 0.02 * epoch));
+        assert!(!after(2, 30, |_| 1.5));
     }
 
     #[test]

@@ -5,6 +5,7 @@ mod checkpoints;
 mod combining;
 mod corpus_cache;
 mod corpus_files;
+mod default_network;
 mod determinism;
 mod explanation;
 mod families;

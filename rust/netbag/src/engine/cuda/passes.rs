@@ -113,6 +113,10 @@ impl<'a> Passes<'a> {
         format!("{is_rounded}, {}", if features > 16 { "TALL" } else { "1" })
     }
 
+    fn bins(&self, weight: usize) -> usize {
+        self.graph.parameters[weight].columns() / Op::CURVES
+    }
+
     fn vector(&self, parameter: usize) -> String {
         format!("Octet::of(weights[{} + f])", place(self.starts[parameter]))
     }
@@ -174,6 +178,12 @@ impl<'a> Passes<'a> {
             }
             // A low-rank block does nothing outside training, and does not train here.
             Op::Pointwise { .. } | Op::LowRank { .. } => loads[0].clone(),
+            &Op::Curves { weight } => format!(
+                "curve<{}>(weights + {}, {}, f, r)",
+                self.bins(weight),
+                place(self.starts[weight]),
+                inputs[0]
+            ),
             Op::Sequence { .. } => unreachable!("a stage is not an operation on a table"),
         };
         self.each(width, &source, &sink);
@@ -242,6 +252,12 @@ impl<'a> Passes<'a> {
             }
             start += nodes[input].width;
         }
+        if let Op::Curves { weight } = node.op {
+            let (gradient, x) = (self.gradient(at), self.value(node.inputs[0]));
+            let (bins, place) = (self.bins(weight), self.parameter(weight));
+            self.code +=
+                &format!("curves_gradient<{bins}>(learner, {place}, {gradient}, {x}, batch.rows);\n");
+        }
         let (Op::Dense { weight: own, bias } | Op::Affine { gain: own, bias }) = node.op else { return };
         let (gradient, x) = (self.gradient(at), self.value(node.inputs[0]));
         let vector_gradient = |parameter, terms: String| {
@@ -306,7 +322,9 @@ impl<'a> Passes<'a> {
             Op::Product => format!("{own} * {}.load(f, r)", self.value(node.inputs[1 - which])),
             Op::Concat => format!("{gradient}.load(f + {start}, r)"),
             Op::Sum | Op::Pointwise { .. } => own,
-            Op::Input | Op::LowRank { .. } | Op::Sequence { .. } => unreachable!("it has no gradient here"),
+            Op::Input | Op::Curves { .. } | Op::LowRank { .. } | Op::Sequence { .. } => {
+                unreachable!("it has no gradient here")
+            }
         };
         self.each(width, &source, &sink);
     }

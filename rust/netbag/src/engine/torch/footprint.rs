@@ -62,6 +62,8 @@ fn table_footprint(spec: &Spec) -> Footprint {
             Op::Pointwise { dropout, .. } if dropout > 0.0 && spec.optimizer.is_some() => {
                 bytes.fixed = (LINE - 1) * node.width * FLOAT;
             }
+            // The running sums of the weights, and their gradient.
+            Op::Curves { .. } => bytes.fixed += 3 * own_parameters(node),
             // The gathered cells, their indicators, and the two together.
             Op::Input if spec.is_stacked() => bytes.per_row += 2 * node.width * FLOAT,
             // A stack's members are laid side by side in a copy.
@@ -95,6 +97,7 @@ fn busiest_node(spec: &Spec, segments: &Segments) -> (usize, usize) {
         freed_after[segments.last_reader[at]] += node.width;
         let temporaries = match node.op {
             Op::LowRank { .. } if training => 4,
+            Op::Curves { .. } => 3,
             Op::Affine { .. } | Op::Product if training => 1,
             // On a device, the hashes that a mask is made from.
             Op::Pointwise { dropout, .. } if training && dropout > 0.0 && spec.is_stacked() => 2,

@@ -85,7 +85,7 @@ fn saved_floats(graph: &Graph) -> Vec<usize> {
                 extra[at] = node.width * (usize::from(mask) + usize::from(result));
                 !reads_result && activation != Activation::Linear
             }
-            Op::LowRank { .. } => {
+            Op::LowRank { .. } | Op::Curves { .. } => {
                 extra[at] = node.width;
                 false
             }

@@ -88,8 +88,12 @@ impl Ensemble {
         let (mut design, described) =
             (Design { predictor, values, ..Design::default() }, &self.schema().predictors()[predictor]);
         match (&described.encoding, &described.levels) {
-            (Encoding::Factor { seen, .. }, Some(levels)) => {
-                design.for_factor(seen.iter().map(|&level| levels[level].clone()).collect(), query.method)?
+            (Encoding::Factor { seen, pooled, .. }, Some(levels)) => {
+                let rest = (!pooled.is_empty()).then(|| "(rare levels)".to_owned());
+                design.for_factor(
+                    seen.iter().map(|&level| levels[level].clone()).chain(rest).collect(),
+                    query.method,
+                )?
             }
             (Encoding::Numeric { .. }, _) => {
                 design.for_numeric(query.method, query.grid_size.unwrap_or(GRID_SIZE))?

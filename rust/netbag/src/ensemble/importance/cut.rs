@@ -40,6 +40,7 @@ fn origins(graph: &Graph, schema: &Schema) -> Vec<Option<Vec<usize>>> {
         let own = inputs.and_then(|inputs| match &node.op {
             Op::Input => Some(schema.origins()),
             Op::Select { features } => Some(features.iter().map(|&feature| inputs[0][feature]).collect()),
+            Op::Curves { .. } => Some(inputs[0].iter().flat_map(|&origin| [origin; Op::CURVES]).collect()),
             Op::Affine { .. } | Op::Pointwise { .. } | Op::Concat => Some(inputs.concat()),
             _ => None,
         });

@@ -29,6 +29,9 @@ const TUNED: Tuning = Tuning {
     output_layer: (0.2, 1.0),
 };
 
+/// How far a curve strays at first.
+const CURVE_SIZE: f32 = 0.3;
+
 #[cfg(test)]
 pub static RETUNED: std::sync::Mutex<Option<Tuning>> = std::sync::Mutex::new(None);
 
@@ -43,7 +46,8 @@ impl Default for Tuning {
 }
 
 impl Builder<'_> {
-    /// Adds a periodic embedding of `size` features sin(a x + b) for each numeric input, and then scales every feature. All three numbers are learnt.
+    /// Adds a periodic embedding of `size` features sin(a x + b) for each numeric input, and curves for each rank.
+    /// It then scales every feature. All of these are learnt.
     pub(super) fn learnt_inputs(&mut self, mut flow: Flow, size: usize) -> Result<Flow> {
         let added = self.schema.numeric_inputs().saturating_mul(size);
         if added > 0 {
@@ -61,6 +65,12 @@ impl Builder<'_> {
                 Ok(Flow { node, origins, ..flow.clone() })
             })?;
         }
+        let ranks = self.schema.ranks();
+        if !ranks.is_empty() {
+            flow = self.layer("curves", format!("{} for each", Op::CURVES), &flow, |this| {
+                this.curves(ranks, &flow)
+            })?;
+        }
         self.layer("input_scale", String::new(), &flow, |this| {
             let width = this.width(flow.node);
             let gain = this.vector("gain", width, Initial::Constant(1.0), this.tuning.scale_rate)?;
@@ -69,6 +79,26 @@ impl Builder<'_> {
                 ..flow.clone()
             })
         })
+    }
+
+    /// Adds piecewise-linear functions of these inputs, with as many bins as any of them has between its knots.
+    fn curves(&mut self, ranks: Vec<usize>, flow: &Flow) -> Result<Flow> {
+        let bins = self
+            .schema
+            .predictors()
+            .iter()
+            .fold(1, |most, predictor| predictor.knots.len().max(most + 1) - 1);
+        let (count, added, own) = (ranks.len(), ranks.len() * Op::CURVES, self.schema.origins());
+        let before = flow.origins.iter().flat_map(|origins| origins.iter().copied());
+        let origins = Some(before.chain(ranks.iter().flat_map(|&rank| [own[rank]; Op::CURVES])).collect());
+        // A curve starts as a random walk, and moves as one, so neither depends on the number of bins.
+        let rise = (bins as f32).sqrt().recip();
+        let (initial, rate) = (Initial::Uniform(CURVE_SIZE * rise), rise);
+        let weight = self.parameter("weight", vec![count, bins * Op::CURVES], initial, rate)?;
+        let picked = self.node(Op::Select { features: ranks }, vec![0], count)?;
+        let curves = self.node(Op::Curves { weight }, vec![picked], added)?;
+        let node = self.node(Op::Concat, vec![flow.node, curves], self.width(flow.node) + added)?;
+        Ok(Flow { node, origins, ..flow.clone() })
     }
 }
 

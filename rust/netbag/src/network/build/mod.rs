@@ -167,8 +167,8 @@ impl Builder<'_> {
         let stem = format!("{}{kind}", self.prefix);
         let count = self.counts.entry(stem.clone()).or_default();
         *count += 1;
-        let once =
-            matches!(kind, "output" | "input_scale" | "numeric_embedding" | "dispersion") && *count == 1;
+        let once = matches!(kind, "output" | "input_scale" | "numeric_embedding" | "curves" | "dispersion")
+            && *count == 1;
         let name = if once { stem } else { format!("{stem}_{count}") };
         self.block.clone_from(&name);
         let (line, first_parameter) = (self.layers.len(), self.graph.parameters.len());

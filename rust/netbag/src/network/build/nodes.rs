@@ -45,7 +45,13 @@ impl Builder<'_> {
         self.parameter(name, vec![len], initial, rate)
     }
 
-    fn parameter(&mut self, name: &str, shape: Vec<usize>, initial: Initial, rate: f32) -> Result<usize> {
+    pub(super) fn parameter(
+        &mut self,
+        name: &str,
+        shape: Vec<usize>,
+        initial: Initial,
+        rate: f32,
+    ) -> Result<usize> {
         let size = shape.iter().fold(1, |size: usize, &len| size.saturating_mul(len));
         let small = size <= MOST_PARAMETERS && shape.iter().all(|&len| len <= MOST_UNITS);
         ensure!(

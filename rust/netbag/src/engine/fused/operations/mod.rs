@@ -3,6 +3,7 @@
 //! This file walks the graph, and hands each operation its planes.
 
 mod affine;
+mod curves;
 mod dense;
 mod joins;
 mod normalize;
@@ -148,6 +149,7 @@ impl ForwardPass<'_> {
             Op::Pointwise { activation, scale, dropout } => {
                 pointwise::forward(forward, activation, scale, dropout)
             }
+            Op::Curves { weight } => curves::forward(forward, weight),
             Op::Normalize => normalize::forward(forward),
             Op::Select { ref features } => joins::select(forward, features),
             // Only training gives a low-rank block anything to do, and that is on the torch engine.
@@ -212,6 +214,7 @@ impl Network<'_> {
                 Op::Input | Op::Pointwise { .. } | Op::Normalize | Op::Sum | Op::LowRank { .. } => {
                     backward.pass_on()
                 }
+                Op::Curves { .. } => unreachable!("its input does not learn"),
                 Op::Sequence { .. } => unreachable!("sequences are for the torch engine"),
             }
         }
@@ -230,6 +233,7 @@ impl Gradient<'_> {
             Op::Affine { gain, .. } if gain == share.parameter => {
                 affine::vector_gradient(self, at, Some(node.inputs[0]), share)
             }
+            Op::Curves { .. } => curves::weight_gradient(self, at, share),
             _ => affine::vector_gradient(self, at, None, share),
         }
     }
