@@ -118,7 +118,7 @@ fn probabilities_that_are_too_timid_are_sharpened() {
         let (training, fresh) = (Sample::for_family(family, 1, 3000), Sample::for_family(family, 2, 3000));
         // The penalty holds every member's probabilities near the base rates.
         let options =
-            json!({"times": 5, "epochs": 15, "penalty": 10, "numeric_embedding": 3, "stop_iter": "Inf"});
+            json!({"times": 5, "epochs": 15, "penalty": 5, "numeric_embedding": 3, "stop_iter": "Inf"});
         let log_loss = |options| {
             let probabilities = fresh.predict(&training.fit(options), "prob");
             let rows = probabilities.chunks(probabilities.len() / 3000);
