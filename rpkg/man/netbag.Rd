@@ -89,7 +89,8 @@ out of \code{x}, and of the \code{.} in a formula. One inside an expression, as 
 \item{\code{network}}{A network from the \verb{net_*()} functions, in place of those three.}
 \item{\code{inputs}}{\code{"auto"} scales predictors robustly, clips them softly and learns a scale for
 each. \code{"standardize"}, the default for a linear network, only centres and scales.}
-\item{\code{numeric_embedding}}{The number of learnt periodic features for each numeric predictor.}
+\item{\code{numeric_embedding}}{The number of learnt periodic features for each numeric predictor.
+With neither it nor \code{network}, each gets learnt piecewise-linear curves in their place.}
 \item{\code{pilot_variance}}{The mean variance that a density network is held to, in place of its
 pilot ensemble's error.}
 }
@@ -109,7 +110,8 @@ pilot ensemble's error.}
 \item{\code{gradient_clip}}{The most that the gradient's Euclidean norm may be.}
 \item{\code{stop_iter}, \code{tol}}{A member stops after \code{stop_iter} epochs in which its out-of-bag
 loss fell by less than the share \code{tol}, and goes back to its best weights. \code{Inf} never
-stops, and still keeps the best weights.}
+stops, and still keeps the best weights. With neither \code{stop_iter} nor \code{network}, a member
+also stops once that loss climbs steadily.}
 \item{\code{validate_every}}{The steps between validations, in place of one each epoch.}
 }
 }

@@ -25,11 +25,11 @@ netbag_control(
 two under \verb{R CMD check}, and one in a forked child, as in \code{\link[parallel:mclapply]{parallel::mclapply()}}, or on a
 \link[=netbag_daemons]{daemon}.}
 
-\item{engine}{\code{"fused"} runs on the CPU without libtorch, \code{"torch"} runs on libtorch, and
+\item{engine}{\code{"fused"} runs without libtorch, \code{"torch"} runs on libtorch, and
 \code{"auto"} picks the fused engine wherever it can run the network.}
 
-\item{device}{\code{"cpu"}, \code{"cuda"} or \code{"cuda:N"}. CUDA needs the torch engine, and has never been
-run.}
+\item{device}{\code{"cpu"}, \code{"cuda"} or \code{"cuda:N"}. CUDA needs NVIDIA's NVRTC library or the torch
+engine. It has been run from the Rust runtime, but never from R.}
 
 \item{memory_limit}{The most bytes to use beside the data. Workers and micro-batches are
 chosen to fit, and work that cannot fit is refused before it starts. The default is 70\% of

@@ -22,8 +22,8 @@
 }
 \value{
 \code{summary()} returns a list. Among its elements are \code{out_of_bag} (the metrics), \code{settings}
-(the options, with their defaults filled in), \code{pieces} (the most micro-batches that a batch was split into),
-and the tibbles \code{members} and \code{layers}.
+(the options, with their defaults filled in), \code{pieces} (the most micro-batches that a batch was
+split into), and the tibbles \code{members} and \code{layers}.
 }
 \description{
 \code{print()} gives the data, the network and the out-of-bag error. \code{summary()} adds the layers, the

@@ -125,3 +125,13 @@ test_that("effects take case weights, and warn of unseen levels", {
   data$f <- replace(as.character(data$f), 2, "new")
   expect_warning(netbag_effects(fit, data, "a"), "\"new\"", class = "netbag_warning_new_level")
 })
+
+test_that("a mean slope is right on a small line, and where many rows lie at the ends", {
+  slope <- function(data, ...) {
+    netbag_effects(netbag(y ~ x, data, times = 10, seed = 1, ...), data, method = "ame")$estimate
+  }
+  expect_equal(slope(data.frame(x = 1:30, y = 2 * (1:30)), hidden_units = integer()), 2, tolerance = 0.02)
+  ratings <- data.frame(x = rep(1:5, 100))
+  ratings$y <- 2 * ratings$x + withr::with_seed(1, stats::rnorm(500))
+  expect_equal(slope(ratings), 2, tolerance = 0.1)
+})

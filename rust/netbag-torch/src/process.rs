@@ -88,8 +88,11 @@ pub fn device(name: &str) -> Result<Device> {
         return Ok(Device::Cpu);
     }
     let index = name.strip_prefix("cuda:").and_then(|index| index.parse().ok()).unwrap_or(0);
-    let remedy =
-        if tch::utils::has_cuda() { "" } else { ", or build the torch engine on a libtorch with CUDA" };
+    let remedy = if tch::utils::has_cuda() {
+        ""
+    } else {
+        ". If this machine has a GPU, check its driver, and that the torch engine is built on a libtorch with CUDA"
+    };
     ensure!(
         index < cuda_devices(),
         Engine,

@@ -32,6 +32,12 @@ impl Size {
         }
     }
 
+    /// What multiplies a linear model's epochs and patience. Its few weights must each travel far, at one learning
+    /// rate in a step, so it gets about 2,000 steps.
+    pub(super) fn linear_stretch(self) -> usize {
+        2000usize.div_ceil(self.epochs() * self.rows.div_ceil(self.batch_size()).max(1))
+    }
+
     pub(super) fn stop_iter(self) -> usize {
         if self.rows <= 2000 { 50 } else { 25 }
     }

@@ -210,8 +210,12 @@ impl Options {
             Option,
             "`numeric_embedding` must be at most {MOST_PERIODIC_FEATURES}, not {numeric_embedding}"
         );
-        let usual =
-            Usual { epochs: size.epochs(), batch_size: size.batch_size(), stop_iter: size.stop_iter() };
+        let stretch = if is_linear { size.linear_stretch() } else { 1 };
+        let usual = Usual {
+            epochs: stretch * size.epochs(),
+            batch_size: size.batch_size(),
+            stop_iter: stretch * size.stop_iter(),
+        };
         let mut settings = self.with_loop(learning, usual)?;
         (settings.inputs, settings.numeric_embedding) = (Some(inputs), Some(numeric_embedding));
         settings.stopping.ends_overfitting = self.leaves_the_network_to_us(&settings)

@@ -6,9 +6,8 @@ use crate::{Result, memory, stats};
 /// A number with fewer knots than this gains nothing from a rank.
 const LEAST_KNOTS: usize = 5;
 
-/// Among more than `MANY_LEVELS`, those with fewer than `LEAST_LEVEL_ROWS` share one input.
+/// Among more levels than this, those of a single row share one input. Two rows can already tell a level's effect.
 const MANY_LEVELS: usize = 100;
-const LEAST_LEVEL_ROWS: usize = 5;
 
 /// The ends of a predictor's range, and the distinct weighted quantiles between them.
 fn knots(pairs: &mut [(f64, f64)], (low, high): (f64, f64), bins: usize) -> Vec<f64> {
@@ -94,8 +93,7 @@ impl Predictor {
         self.levels = Some(levels.to_vec());
         self.marks_missing = missing && !seen.is_empty();
         let pools = pools_rare_levels && seen.len() > MANY_LEVELS;
-        let (pooled, seen): (Vec<_>, Vec<_>) =
-            seen.into_iter().partition(|&level| pools && rows[level] < LEAST_LEVEL_ROWS);
+        let (pooled, seen): (Vec<_>, Vec<_>) = seen.into_iter().partition(|&level| pools && rows[level] == 1);
         let (total, of_pooled): (f64, f64) =
             (totals.iter().sum(), pooled.iter().map(|&level| totals[level]).sum());
         let own = seen.iter().map(|&level| totals[level]).chain((!pooled.is_empty()).then_some(of_pooled));

@@ -113,6 +113,18 @@ fn rare_levels_of_a_large_factor_share_one_input() {
 }
 
 #[test]
+fn a_panel_with_two_rows_for_each_level_is_not_pooled() {
+    let labels = Vec::from_iter((0..150).map(|level| format!("firm {level}")));
+    let labels = Vec::from_iter(labels.iter().map(String::as_str));
+    let mut sample = Sample::normal(1, 300, 1, |_, random| random.normal());
+    sample.x[0] = Variable::factor("firm", (0..300).map(|row| f64::from(row / 2)).collect(), &labels);
+    assert_eq!(
+        sample.fit(json!({"times": 1, "epochs": 1, "resample": {"type": "none"}})).schema().width(),
+        150
+    );
+}
+
+#[test]
 fn probabilities_that_are_too_timid_are_sharpened() {
     for family in ["binomial", "multinomial"] {
         let (training, fresh) = (Sample::for_family(family, 1, 3000), Sample::for_family(family, 2, 3000));

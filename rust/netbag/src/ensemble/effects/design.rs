@@ -4,13 +4,14 @@
 use super::Method;
 use crate::{Result, memory, stats};
 
-/// A slope is a central difference over this many standard deviations each way.
+/// A slope is a central difference over this many standard deviations each way, or interquartile ranges if less.
 const SLOPE_STEP: f64 = 0.05;
 
 #[derive(Clone, Copy)]
 pub enum Change {
     To(f64),
-    By(f64),
+    /// A step that stops at this least and this greatest value.
+    By(f64, (f64, f64)),
 }
 
 pub struct Probe {
@@ -95,10 +96,20 @@ impl Design {
             (_, [] | [_]) => {}
             (Method::Ame, _) => {
                 // A predictor with two values has no slope between them but the step from one to the other.
-                let step = SLOPE_STEP * stats::moments(sorted.iter().copied()).1;
+                let [lower, upper] = [0.25, 0.75].map(|level| stats::weighted_quantile(&sorted, level));
+                let deviation = stats::moments(sorted.iter().copied()).1;
+                let step = SLOPE_STEP * if upper > lower { deviation.min(upper - lower) } else { deviation };
+                // Beyond the data a network may level off, which would flatten the slope at the ends.
+                let ends = (grid[0], grid[grid.len() - 1]);
+                let span = |&(value, weight): &(f64, f64)| {
+                    (step.min(value - ends.0) + step.min(ends.1 - value), weight)
+                };
                 let (changes, run) = match two_valued {
                     true => ([Change::To(grid[0]), Change::To(grid[1])], grid[1] - grid[0]),
-                    false => ([Change::By(-step), Change::By(step)], 2.0 * step),
+                    false => (
+                        [Change::By(-step, ends), Change::By(step, ends)],
+                        stats::weighted_mean(sorted.iter().map(span)),
+                    ),
                 };
                 let [below, above] = changes.map(|change| self.probe(|value| !value.is_nan(), change));
                 self.add_point(None, vec![(below?, -run.recip()), (above?, run.recip())]);

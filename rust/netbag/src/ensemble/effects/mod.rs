@@ -101,7 +101,7 @@ impl Ensemble {
             _ => ensure!(
                 query.variables.is_none(),
                 Option,
-                "`{}` was constant in training, so it has no effect",
+                "`{}` was constant in training, or had no level in two rows, so it has no effect",
                 described.name
             ),
         }
@@ -159,9 +159,11 @@ impl Ensemble {
             let own: Vec<_> = schema.cells_of(design.predictor).collect();
             let alter = |at: usize, cells: &mut [f32]| match *change {
                 Change::To(_) => own.iter().for_each(|&cell| cells[cell] = set[cell]),
-                Change::By(step) => {
-                    schema.encode(design.predictor, design.values[rows[at] as usize].0 + step, cells)
-                }
+                Change::By(step, (least, most)) => schema.encode(
+                    design.predictor,
+                    (design.values[rows[at] as usize].0 + step).clamp(least, most),
+                    cells,
+                ),
             };
             let altered = Altered { schema, features: &sample.features, rows, alter };
             shifts.clear();
