@@ -35,11 +35,13 @@ compare <- function(path) {
   x <- table[setdiff(names(table), c("outcome", "test"))]
   test <- table$test == 1
   control <- netbag::netbag_control(threads = 2)
+  y <- table$outcome
   seconds <- system.time(
-    predicted <- accuracy$with_netbag(x[!test, ], table$outcome[!test], x[test, ], seed = 1, control = control)
+    predicted <- accuracy$with_netbag(x[!test, ], y[!test], x[test, ], seed = 1, control = control)
   )[["elapsed"]]
-  error <- sqrt(mean(accuracy$squared_errors(predicted, table$outcome[test])))
-  peers <- utils::read.table(text = system2(arguments[1], c("bench/boosting.py", shQuote(path)), stdout = TRUE))
+  error <- sqrt(mean(accuracy$squared_errors(predicted, y[test])))
+  printed <- system2(arguments[1], c("bench/boosting.py", shQuote(path)), stdout = TRUE)
+  peers <- utils::read.table(text = printed)
   c(
     error = error / peers[1, 1], lightgbm_error = peers[2, 1] / peers[1, 1],
     time = seconds / peers[1, 2], lightgbm_time = peers[2, 2] / peers[1, 2]

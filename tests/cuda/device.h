@@ -31,7 +31,6 @@ template <class To, class From> To same_bits(From from) {
     std::memcpy(&to, &from, sizeof to);
     return to;
 }
-inline float __saturatef(float value) { return std::fmin(std::fmax(value, 0.f), 1.f); }
 inline unsigned __float_as_uint(float value) { return same_bits<unsigned>(value); }
 inline float __uint_as_float(unsigned bits) { return same_bits<float>(bits); }
 inline double __longlong_as_double(long long bits) { return same_bits<double>(bits); }
@@ -131,7 +130,7 @@ inline void tensor_product(float (&sum)[4], const unsigned *a, const unsigned *b
 extern "C" void launch(void *function, bool takes_words, Index grid, unsigned count, size_t shared_bytes, void **arguments) {
     using Word = unsigned long long;
     struct Structure {
-        Word words[22];
+        Word words[21];
     };
     const auto word = [&](int at) { return *static_cast<Word *>(arguments[at]); };
     emulation::kernel = [&] {

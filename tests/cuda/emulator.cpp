@@ -92,7 +92,7 @@ int nvrtcVersion(...) { return 0; }
 int cuInit(...) { return 0; }
 int cuDevicePrimaryCtxRetain(...) { return 0; }
 int cuCtxSetCurrent(...) { return 0; }
-int cuStreamCreateWithPriority(...) { return 0; }
+int cuStreamCreate(...) { return 0; }
 int cuStreamSynchronize(...) { return 0; }
 int cuFuncSetAttribute(...) { return 0; }
 }

@@ -146,7 +146,6 @@ fn for_ordinary_data_on_each_ready_made_network() {
     }
 }
 
-/// More than 16 predictors, so that the curves' weights have a second row of tiles.
 #[test]
 fn for_the_curves_of_the_default_network() {
     let mut sample = Sample::new(150, 18);
@@ -156,6 +155,9 @@ fn for_the_curves_of_the_default_network() {
             "network": null, "hidden_units": [9], "times": 3, "epochs": 2, "batch_size": 70, "optimizer": "sgd",
             "learn_rate": 0.01, "control": {"piece_rows": piece_rows},
         }));
+        if json["control"]["engine"] == "fused" {
+            return assert_error(sample.fit(&json), Kind::Option, &["curves", "torch engine"]);
+        }
         let (fitted, x) = (assert_agree_on(&sample.data(), &json), sample.data().x);
         assert!(fitted.summary().layers.iter().any(|layer| layer.name == "curves"));
         let alone = with(&json["control"], json!({"engine": "torch", "device": "cpu", "stack": 1}));

@@ -54,7 +54,7 @@ functions!(Driver {
     upload = c"cuMemcpyHtoDAsync_v2"(Handle, *const u8, usize, Handle);
     download = c"cuMemcpyDtoHAsync_v2"(*mut u8, Handle, usize, Handle);
     fill = c"cuMemsetD8Async"(Handle, u8, usize, Handle);
-    create_stream = c"cuStreamCreateWithPriority"(*mut Handle, c_uint, c_int);
+    create_stream = c"cuStreamCreate"(*mut Handle, c_uint);
     wait = c"cuStreamSynchronize"(Handle);
     load_module = c"cuModuleLoadData"(*mut Handle, *const u8);
     unload_module = c"cuModuleUnload"(Handle);

@@ -23,7 +23,7 @@ pub use layout::footprint;
 pub use stack::CudaStack;
 
 use crate::Result;
-use crate::network::Graph;
+use crate::network::{Graph, Op};
 
 /// A larger network would take minutes to compile, or overflow the kernels' 32-bit offsets.
 const MOST_NODES: usize = 400;
@@ -37,7 +37,13 @@ pub fn check(device: &str, graph: &Graph) -> Result<()> {
         && layout::length(graph) <= MOST_PARAMETERS
         && features <= MOST_FEATURES;
     ensure!(fits, Option, "the network is too large for one block of threads");
-    Device::open(device).and_then(|_| compiler::Nvrtc::get()).map(drop)
+    Device::open(device)?;
+    ensure!(
+        !graph.nodes.iter().any(|node| matches!(node.op, Op::Curves { .. })),
+        Option,
+        "the curves of the default network need the torch engine: use that, or fit with a `network` such as an MLP"
+    );
+    compiler::Nvrtc::get().map(drop)
 }
 
 /// A member gets one multiprocessor, while libtorch spreads each product over all. So a few large ones are better there.

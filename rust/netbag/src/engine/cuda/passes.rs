@@ -113,10 +113,6 @@ impl<'a> Passes<'a> {
         format!("{is_rounded}, {}", if features > 16 { "TALL" } else { "1" })
     }
 
-    fn bins(&self, weight: usize) -> usize {
-        self.graph.parameters[weight].columns() / Op::CURVES
-    }
-
     fn vector(&self, parameter: usize) -> String {
         format!("Octet::of(weights[{} + f])", place(self.starts[parameter]))
     }
@@ -178,13 +174,7 @@ impl<'a> Passes<'a> {
             }
             // A low-rank block does nothing outside training, and does not train here.
             Op::Pointwise { .. } | Op::LowRank { .. } => loads[0].clone(),
-            &Op::Curves { weight } => format!(
-                "curve<{}>(weights + {}, {}, f, r)",
-                self.bins(weight),
-                place(self.starts[weight]),
-                inputs[0]
-            ),
-            Op::Sequence { .. } => unreachable!("a stage is not an operation on a table"),
+            Op::Curves { .. } | Op::Sequence { .. } => unreachable!("it is for the torch engine"),
         };
         self.each(width, &source, &sink);
     }
@@ -251,12 +241,6 @@ impl<'a> Passes<'a> {
                 self.pass_back(at, which, start);
             }
             start += nodes[input].width;
-        }
-        if let Op::Curves { weight } = node.op {
-            let (gradient, x) = (self.gradient(at), self.value(node.inputs[0]));
-            let (bins, place) = (self.bins(weight), self.parameter(weight));
-            self.code +=
-                &format!("curves_gradient<{bins}>(learner, {place}, {gradient}, {x}, batch.rows);\n");
         }
         let (Op::Dense { weight: own, bias } | Op::Affine { gain: own, bias }) = node.op else { return };
         let (gradient, x) = (self.gradient(at), self.value(node.inputs[0]));

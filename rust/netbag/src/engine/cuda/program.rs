@@ -113,7 +113,7 @@ impl Program {
         source += concat!(include_str!("source/functions.cuh"), include_str!("source/planes.cuh"));
         source += &activations(stack);
         source += &training.map_or(String::new(), learning_rules);
-        source += concat!(include_str!("source/dense.cuh"), include_str!("source/curves.cuh"));
+        source += include_str!("source/dense.cuh");
         for ((name, placement), passes) in
             [("Reporting", &reporting), ("Training", &learning)].into_iter().zip(&passes)
         {

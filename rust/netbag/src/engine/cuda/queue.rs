@@ -1,10 +1,10 @@
 //! A stream of copies and kernels. Only a download waits for it, or an upload that finds no room.
 
 use std::ffi::c_void;
-use std::ops::Range;
 use std::ptr::null;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicI32, Ordering};
+
+use bytemuck::Pod;
 
 use super::driver::{Device, Handle};
 use crate::Result;
@@ -12,11 +12,6 @@ use crate::job::lock;
 
 /// Copies go through this much pinned memory, which the device reads and writes by itself.
 const PINNED_BYTES: usize = 8 << 20;
-
-pub const ALIGNMENT: usize = 256;
-
-/// Streams of one priority would all finish together, and leave the device idle while the host takes their weights.
-const PRIORITIES: i32 = 4;
 
 /// A stream that does not wait for libtorch's.
 const NON_BLOCKING: u32 = 1;
@@ -47,10 +42,8 @@ impl Queue {
             return Ok(Self { device, stream, pinned, in_flight: 0 });
         }
         let (mut stream, pinned) = (0, device.allocate_pinned(PINNED_BYTES)?);
-        static MADE: AtomicI32 = AtomicI32::new(0);
-        let priority = -(MADE.fetch_add(1, Ordering::Relaxed) % PRIORITIES);
         // SAFETY: it writes one handle.
-        unsafe { cuda!(device, create_stream(&mut stream, NON_BLOCKING, priority)) }?;
+        unsafe { cuda!(device, create_stream(&mut stream, NON_BLOCKING)) }?;
         Ok(Self { device, stream, pinned, in_flight: 0 })
     }
 
@@ -59,40 +52,29 @@ impl Queue {
         unsafe { cuda!(self.device, wait(self.stream)) }.map(|()| self.in_flight = 0)
     }
 
-    /// The arrays lie one after another on the device, each at a multiple of [`ALIGNMENT`]. They go in as few copies as
-    /// can be, since all streams share one lock in the driver.
-    pub fn upload(&mut self, arrays: &[&[u8]], mut to: Handle) -> Result<()> {
-        let mut staged = self.in_flight..self.in_flight;
-        for part in arrays.iter().flat_map(|array| array.chunks(PINNED_BYTES)) {
+    pub fn upload<T: Pod>(&mut self, values: &[T], to: Handle) -> Result<()> {
+        for (to, part) in
+            (to..).step_by(PINNED_BYTES).zip(bytemuck::cast_slice::<T, u8>(values).chunks(PINNED_BYTES))
+        {
             if self.in_flight + part.len() > PINNED_BYTES {
-                self.send(staged.clone(), to)?;
-                (to, staged) = (to + (self.in_flight - staged.start) as u64, 0..0);
                 self.wait()?;
             }
-            staged.end = self.in_flight + part.len();
-            self.pinned[self.in_flight..staged.end].copy_from_slice(part);
-            self.in_flight = staged.end.next_multiple_of(ALIGNMENT);
+            let staged = &mut self.pinned[self.in_flight..][..part.len()];
+            staged.copy_from_slice(part);
+            self.in_flight += part.len().next_multiple_of(256);
+            // SAFETY: the staged bytes stay as they are until the next wait. The driver checks the destination.
+            unsafe { cuda!(self.device, upload(to, staged.as_ptr(), part.len(), self.stream)) }?;
         }
-        self.send(staged, to)
+        Ok(())
     }
 
-    fn send(&self, staged: Range<usize>, to: Handle) -> Result<()> {
-        let bytes = &self.pinned[staged];
-        // SAFETY: the staged bytes stay as they are until the next wait. The driver checks the destination.
-        unsafe { cuda!(self.device, upload(to, bytes.as_ptr(), bytes.len(), self.stream)) }
-    }
-
-    /// Fills `head` and then `body`, which lie together on the device. The head must be small.
-    pub fn download(&mut self, mut from: Handle, mut head: &mut [u8], body: &mut [u8]) -> Result<()> {
-        let mut parts = body.chunks_mut(PINNED_BYTES - head.len());
-        for part in std::iter::once(parts.next().unwrap_or_default()).chain(parts) {
-            let bytes = head.len() + part.len();
+    pub fn download<T: Pod>(&mut self, from: Handle, values: &mut [T]) -> Result<()> {
+        let parts = bytemuck::cast_slice_mut::<T, u8>(values).chunks_mut(PINNED_BYTES);
+        for (from, part) in (from..).step_by(PINNED_BYTES).zip(parts) {
             // SAFETY: there is room, and the stream reaches this copy after any upload from the same bytes.
-            unsafe { cuda!(self.device, download(self.pinned.as_mut_ptr(), from, bytes, self.stream)) }?;
+            unsafe { cuda!(self.device, download(self.pinned.as_mut_ptr(), from, part.len(), self.stream)) }?;
             self.wait()?;
-            head.copy_from_slice(&self.pinned[..head.len()]);
-            part.copy_from_slice(&self.pinned[head.len()..bytes]);
-            (from, head) = (from + bytes as u64, &mut []);
+            part.copy_from_slice(&self.pinned[..part.len()]);
         }
         Ok(())
     }

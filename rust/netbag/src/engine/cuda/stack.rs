@@ -1,16 +1,14 @@
 //! A stack whose members each get one block of threads, and one launch for all their steps up to a pause.
 
-use std::collections::BTreeMap;
-use std::ffi::CStr;
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable, cast_slice_mut};
+use bytemuck::{Pod, Zeroable};
 
 use super::compiler::Module;
 use super::driver::{Buffer, Device, Handle};
 use super::layout;
 use super::program::Program;
-use super::queue::{ALIGNMENT, Launch, Queue};
+use super::queue::{Launch, Queue};
 use crate::Result;
 use crate::engine::Slot;
 use crate::engine::stack::{Call, Stack, StackSpec, Steps};
@@ -34,7 +32,6 @@ struct Arguments {
     sizes: Handle,
     dropout_keys: Handle,
     losses: Handle,
-    reported_losses: Handle,
     reports: Handle,
     held_mean: f64,
     table_rows: u64,
@@ -51,8 +48,6 @@ pub struct CudaStack {
     /// It comes first, so that its work has finished when the rest is dropped.
     queue: Queue,
     module: Arc<Module>,
-    /// Those looked up so far, by name.
-    kernels: BTreeMap<&'static CStr, Handle>,
     program: Program,
     arguments: Arguments,
     members: usize,
@@ -82,7 +77,6 @@ impl CudaStack {
         let mut this = Self {
             queue: Queue::new(device)?,
             module: Module::of(device, &program.source),
-            kernels: BTreeMap::new(),
             program,
             arguments: Arguments::default(),
             members: spec.stack,
@@ -118,7 +112,8 @@ impl CudaStack {
         // The others are cleared as they are written.
         this.queue.clear(slots[Slot::Gradient as usize], b)?;
         this.queue.clear(losses, spec.stack * size_of::<f64>())?;
-        this.queue.upload(&[bytes(&indicators), bytes(&layout::places(&spec.graph)?)], indicators_at)?;
+        this.queue.upload(&indicators, indicators_at)?;
+        this.queue.upload(&layout::places(&spec.graph)?, places)?;
         let held_mean =
             training.and_then(|training| training.held_mean.as_ref()).map_or(0.0, |held| held.target);
         let batch_rows = training.map_or(0, |training| training.batch_rows as u64);
@@ -137,7 +132,7 @@ impl CudaStack {
     /// The addresses of arrays of these sizes, in place of those that had this lifetime.
     fn room<const N: usize>(&mut self, lifetime: Lifetime, bytes: [usize; N]) -> Result<[Handle; N]> {
         let (bytes, buffer) =
-            (bytes.map(|bytes| bytes.next_multiple_of(ALIGNMENT)), &mut self.buffers[lifetime as usize]);
+            (bytes.map(|bytes| bytes.next_multiple_of(256)), &mut self.buffers[lifetime as usize]);
         let needed = bytes.iter().sum();
         if buffer.as_ref().is_none_or(|buffer| buffer.bytes < needed) {
             self.queue.wait()?;
@@ -161,32 +156,25 @@ impl CudaStack {
         arrays: [&[u8]; N],
         more: usize,
     ) -> Result<([Handle; N], Handle)> {
-        let lengths = arrays.map(|array| array.len().next_multiple_of(ALIGNMENT));
+        let lengths = arrays.map(|array| array.len().next_multiple_of(256));
         let [mut next, rest] = self.room(lifetime, [lengths.iter().sum(), more])?;
-        self.queue.upload(&arrays, next)?;
         let mut addresses = [0; N];
         for ((array, length), address) in arrays.into_iter().zip(lengths).zip(&mut addresses) {
+            self.queue.upload(array, next)?;
             *address = if array.is_empty() { 0 } else { next };
             next += length as u64;
         }
         Ok((addresses, rest))
     }
 
-    fn kernel(&mut self, name: &'static CStr, shared_bytes: usize) -> Result<Handle> {
-        if !self.kernels.contains_key(name) {
-            self.kernels.insert(name, self.module.kernel(name, shared_bytes)?);
-        }
-        Ok(self.kernels[name])
-    }
-
     fn launch(
         &mut self,
-        kernel: &'static CStr,
+        kernel: &std::ffi::CStr,
         down: usize,
         shared_bytes: usize,
         arguments: Arguments,
     ) -> Result<()> {
-        let function = self.kernel(kernel, shared_bytes)?;
+        let function = self.module.kernel(kernel, shared_bytes)?;
         let launch =
             Launch { function, grid: [self.members, down], threads: self.program.threads, shared_bytes };
         // SAFETY: all kernels but `rearrange` take just this.
@@ -202,7 +190,7 @@ impl CudaStack {
     }
 
     fn rearrange(&mut self, ours: Handle, packed: Handle, members: usize, is_reading: bool) -> Result<()> {
-        let (function, threads) = (self.kernel(c"rearrange", 0)?, self.program.threads);
+        let (function, threads) = (self.module.kernel(c"rearrange", 0)?, self.program.threads);
         let launch = Launch {
             function,
             grid: [members, self.packed.div_ceil(16 * threads).min(1024)],
@@ -260,7 +248,7 @@ impl Stack for CudaStack {
             }
             Call::WeighRows { first, weights } => {
                 let Arguments { row_weights, table_rows, .. } = self.arguments;
-                self.queue.upload(&[bytes(weights.get())], row_weights + (first * FLOAT) as u64 * table_rows)
+                self.queue.upload(weights.get(), row_weights + (first * FLOAT) as u64 * table_rows)
             }
             Call::Clear { slot, first, places } => self.clear(slot, first, places),
             Call::Write { slot, first, values } => {
@@ -276,25 +264,19 @@ impl Stack for CudaStack {
             Call::Read { slot, first, mut values } => {
                 let [packed] = self.room(Lifetime::Call, [size_of_val(values.get())])?;
                 self.rearrange(self.address(slot, first), packed, values.get().len() / self.packed, true)?;
-                self.queue.download(packed, &mut [], cast_slice_mut(values.get()))
+                self.queue.download(packed, values.get())
             }
             Call::Train { steps, taken, .. } => self.train(steps).map(|()| *taken = steps.count),
             Call::Report { rows, sizes, most, mut reports, mut losses, .. } => {
                 let arrays = [bytes(rows.get()), bytes(sizes.get())];
-                let (losses, reports): (&mut [u8], &mut [u8]) =
-                    (cast_slice_mut(losses.get()), cast_slice_mut(reports.get()));
                 let ([positions, sizes], output) =
-                    self.send(Lifetime::Call, arrays, losses.len() + reports.len())?;
-                let arguments = Arguments {
-                    positions,
-                    sizes,
-                    reported_losses: output,
-                    reports: output + losses.len() as u64,
-                    count: most as u64,
-                    ..self.arguments
-                };
+                    self.send(Lifetime::Call, arrays, size_of_val(reports.get()))?;
+                let arguments =
+                    Arguments { positions, sizes, reports: output, count: most as u64, ..self.arguments };
                 self.launch(c"report", self.row_shares, self.program.shared_bytes[0], arguments)?;
-                self.queue.download(output, losses, reports)
+                self.queue.download(output, reports.get())?;
+                self.queue.download(self.arguments.losses, losses.get())?;
+                self.queue.clear(self.arguments.losses, size_of_val(losses.get()))
             }
             Call::TakeSnapshots { flags } => {
                 let ([sizes], _) = self.send(Lifetime::Call, [bytes(flags.get())], 0)?;

@@ -7,7 +7,7 @@ struct Arguments {
   const Indicator *indicators;
   const u32 *positions, *sizes;
   const u64 *dropout_keys;
-  double *losses, *reported_losses;
+  double *losses;
   float *reports;
   double held_mean;
   u64 table_rows;
@@ -33,10 +33,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) report(const Argum
   const Reporting network{all.scratch + (member * gridDim.y + blockIdx.y) * SCRATCH};
   const u32 *positions = all.positions ? all.positions + member * all.count : nullptr;
   const int size = all.sizes[member];
-  if (TRAINS && threadIdx.x == 0) {
-    all.reported_losses[member] = all.losses[member];
-    all.losses[member] = 0;
-  }
   for (int first = blockIdx.y * ROWS; first < size; first += gridDim.y * ROWS) {
     const MicroBatch batch = micro_batch(all, positions, first, min(ROWS, size - first), 0);
     network.forward(batch, all.weights + member * PARAMETERS, all.reports + (member * all.count + first) * REPORT_WIDTH);
