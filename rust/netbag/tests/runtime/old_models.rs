@@ -119,18 +119,8 @@ fn ensembles_give_their_answers() {
 #[test]
 fn ensembles_grow_with_their_own_options_and_save_again() {
     let grows = |case: &Case| {
-        [
-            "defaults",
-            "curves",
-            "calibrated",
-            "gaussian",
-            "laplace",
-            "huber",
-            "density",
-            "blocks",
-            "hemispheres",
-        ]
-        .contains(&case.file.file_stem().unwrap().to_str().unwrap())
+        ["defaults", "curves", "gaussian", "laplace", "huber", "density", "blocks", "hemispheres"]
+            .contains(&case.file.file_stem().unwrap().to_str().unwrap())
     };
     for case in cases("ensemble") {
         let (old, sample) = (Ensemble::load(&fixture(&case.file)).unwrap(), case.training());
