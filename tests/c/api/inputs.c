@@ -32,7 +32,7 @@ TEST(frequency_weights_count_individuals) {
     double x[] = {0, 0, 1, 1}, y[] = {0, 1, 0, 1}, counts[] = {90, 10, 20, 80}, got[4];
     netbag_data data = {
         .x = netbag_matrix_f64(x, 4, 1), .y = netbag_matrix_f64(y, 4, 1), .weights = netbag_matrix_f64(counts, 4, 1)};
-    netbag_ensemble *ensemble = fit(&data, JSON({"times": 5, "epochs": 30, "hidden_units": [4], "family": "binomial"}));
+    netbag_ensemble *ensemble = fit(&data, JSON({"times": 5, "epochs": 60, "hidden_units": [16], "family": "binomial"}));
     predict(ensemble, &data, got);
     CHECK(fabs(got[0] - 0.1) < 0.07 && fabs(got[3] - 0.8) < 0.07);
     CHECK(fabs(metric(ensemble, JSON("r_squared":)) - 0.49) < 0.05);
