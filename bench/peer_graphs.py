@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from workload import LEARNING_RATE, Array, Layer, Workload
+from peer_torch import layers_of
+from workload import LEARNING_RATE, Workload
 
 
 def prepare(w: Workload, members: int, seed: int) -> Callable[[], float]:
@@ -15,13 +16,7 @@ def prepare(w: Workload, members: int, seed: int) -> Callable[[], float]:
     params = [torch.zeros(shape, requires_grad=True) for _, shape in shapes]
     kept, best = [torch.zeros_like(param) for param in params], torch.zeros(members)
     adam = torch.optim.Adam(params, LEARNING_RATE, fused=True, capturable=x.is_cuda)
-
-    def layers(training: bool) -> Layer:
-        def layer(position: int, z: Array, hidden: bool) -> Array:
-            z = torch.baddbmm(params[2 * position + 1], z, params[2 * position])
-            return torch.dropout(z.relu_(), w.dropout, training) if hidden else z
-
-        return layer
+    layers = partial(layers_of, params, w.dropout)
 
     def epoch() -> None:
         bag = orders[:, : w.in_bag]

@@ -9,9 +9,19 @@ import torch
 from workload import LEARNING_RATE, Array, Layer, Workload
 
 
+def layers_of(params: list[Array], dropout: float, training: bool) -> Layer:
+    """`params` are each layer's weight and bias, with a leading dimension of members if they are stacked."""
+    affine = torch.baddbmm if params[0].dim() == 3 else torch.addmm
+
+    def layer(position: int, z: Array, hidden: bool) -> Array:
+        z = affine(params[2 * position + 1], z, params[2 * position])
+        return torch.dropout(z.relu_(), dropout, training) if hidden else z
+
+    return layer
+
+
 def prepare(w: Workload, members: int, seed: int, stacked: bool) -> Callable[[], float]:
     x, y, orders = map(torch.as_tensor, (*w.data(), w.orders(members, seed)))
-    affine = torch.baddbmm if stacked else torch.addmm
 
     def fit(order: Array, epochs: int) -> float:
         """`order` has a leading dimension of members when they are stacked."""
@@ -21,14 +31,7 @@ def prepare(w: Workload, members: int, seed: int, stacked: bool) -> Callable[[],
             for a, b in w.layers
             for rows in (a, 1)
         ]
-
-        def layers(training: bool) -> Layer:
-            def layer(position: int, z: Array, hidden: bool) -> Array:
-                z = affine(params[2 * position + 1], z, params[2 * position])
-                return torch.dropout(z.relu_(), w.dropout, training) if hidden else z
-
-            return layer
-
+        layers = partial(layers_of, params, w.dropout)
         adam = torch.optim.Adam(params, LEARNING_RATE, fused=True)
         bag = order[..., : w.in_bag]
         best, kept = torch.full(lead, torch.inf), [p.detach().clone() for p in params]

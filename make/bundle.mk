@@ -20,7 +20,7 @@ device-bundle: staged-tch-0.24 .env-bundle/.complete
 	cp "$(call test_program,--lib)" $(BUNDLE)/bin/engine/unit-tests
 	cp "$(call test_program,--test engine)" $(BUNDLE)/bin/engine/engine-tests
 	strip $(BUNDLE)/bin/engine/*
-	cp bench/{gpu.py,peer_graphs.py,peer_jax.py,workload.py,workloads.csv,sequences/peer.py} $(BUNDLE)/bench
+	cp bench/{gpu.py,peer_graphs.py,peer_jax.py,peer_torch.py,workload.py,workloads.csv,sequences/peer.py} $(BUNDLE)/bench
 	cp -R tests/fixtures/models $(BUNDLE)/tests/fixtures
 	cp bench/bundle.py $(BUNDLE)/run.py
 	test $$(du -sm $(BUNDLE) | cut -f1) -lt 50
